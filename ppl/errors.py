@@ -1,0 +1,55 @@
+"""Errors and warnings that point at the user's own line."""
+
+import linecache
+import os
+import sys
+from types import FrameType
+from typing import NamedTuple
+
+_LIBRARY = os.path.dirname(__file__) + os.sep
+_EXAMPLES = _LIBRARY + "examples" + os.sep
+
+
+class Line(NamedTuple):
+    """A line of source."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
+
+def is_library(file: str) -> bool:
+    """Whether the file is ours rather than a user's; the examples count as a user's."""
+    ours = file.startswith(_LIBRARY) and not file.startswith(_EXAMPLES)
+    return ours or file.startswith("<attrs generated")
+
+
+def user_line() -> Line:
+    """The innermost line on the call stack that the user wrote."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back is not None and is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+class ModelError(ValueError):
+    """A fault in a model or its data. `problem` gives the cause, then the remedy."""
+
+    def __init__(self, problem: str, line: Line | None = None) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.line = line or user_line()
+
+    def __str__(self) -> str:
+        quoted = f"\n    {self.line.text}" if self.line.text else ""
+        return f"{self.line}: {self.problem}{quoted}"
+
+
+class InferenceWarning(UserWarning):
+    """The run finished, but its answer or its cost needs the user's attention."""

@@ -1,0 +1,1 @@
+"""Weights, random numbers and resampling: array code that knows nothing of models."""

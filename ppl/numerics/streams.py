@@ -1,0 +1,102 @@
+"""Splittable random streams.
+
+A stream is a SplitMix64 counter, so its state is one word and a vector unit can step many at
+once. Each particle slot has its own, so a seed gives the same draws on every back end, in
+whatever order the particles run.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from statistics import NormalDist
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from ppl.numerics.arrays import Floats, Words
+
+Seed: TypeAlias = "int | np.random.Generator | None"
+_Word = TypeVar("_Word", int, Words)
+
+INCREMENT = 0x9E3779B97F4A7C15
+MIXING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+LAST_SHIFT = 31
+_MASK = 2**64 - 1
+_SINGLE_DRAWS = 6  # short runs would not repay the cost of a numpy block
+_BLOCK = 128
+
+normal_quantile = NormalDist().inv_cdf
+
+
+def mix(word: _Word) -> _Word:
+    for shift, multiplier in MIXING_ROUNDS:
+        word = ((word ^ (word >> shift)) * multiplier) & _MASK
+    return word ^ (word >> LAST_SHIFT)
+
+
+def _to_unit(word: Any) -> Any:
+    """The midpoint of one of 2**52 equal cells, so never 0 or 1."""
+    return ((word >> 12) + 0.5) * 2.0**-52
+
+
+def _block(state: int, size: int) -> Floats:
+    counters = np.arange(1, size + 1, dtype=np.uint64) * INCREMENT + state
+    block: Floats = _to_unit(mix(counters))
+    return block
+
+
+def _blocks(state: int) -> Iterator[Iterable[float]]:
+    for _ in range(_SINGLE_DRAWS):
+        state = (state + INCREMENT) & _MASK
+        yield (_to_unit(mix(state)),)
+    while True:
+        yield _block(state, _BLOCK).data
+        state = (state + _BLOCK * INCREMENT) & _MASK
+
+
+class Rng:
+    """What a distribution draws from. Everything derives from `uniform`, which is in (0, 1)."""
+
+    __slots__ = ("uniform",)
+
+    def __init__(self, uniform: Callable[[], float]) -> None:
+        self.uniform = uniform
+
+    def normal(self) -> float:
+        return normal_quantile(self.uniform())
+
+    def key(self) -> int:
+        """52 random bits, to seed another generator."""
+        return int(self.uniform() * 2.0**52)
+
+    def uniforms(self, count: int) -> Floats:
+        """Many uniforms for the price of one draw from this stream."""
+        return _block(mix(self.key()), count)
+
+
+class Stream(Rng):
+    """An endless stream with numbered children, each independent of the others."""
+
+    __slots__ = ("_children", "start")
+
+    def __init__(self, start: int) -> None:
+        self.uniform = chain.from_iterable(_blocks(start)).__next__
+        self.start = start
+        self._children: dict[int, Stream] = {}
+
+    @classmethod
+    def from_seed(cls, seed: Seed) -> "Stream":
+        return cls(int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64)))
+
+    def child(self, index: int) -> "Stream":
+        """The stream of a particle slot, going on from where it stopped. Slot 0 is this stream."""
+        if index == 0:
+            return self
+        if index not in self._children:
+            self._children[index] = Stream(mix(self.start ^ mix(index)))
+        return self._children[index]
+
+    def child_starts(self, count: int) -> Words:
+        """The first state of each of `count` slots."""
+        starts = mix(self.start ^ mix(np.arange(count, dtype=np.uint64)))
+        starts[:1] = self.start
+        return starts
