@@ -1,6 +1,8 @@
 """What inference returns: posteriors, with their summaries, plots and exports."""
 
+from ppl.results.chain import ChainPosterior
 from ppl.results.posterior import Posterior
 from ppl.results.site import Site
+from ppl.results.summary import Summary
 
-__all__ = ["Posterior", "Site"]
+__all__ = ["ChainPosterior", "Posterior", "Site", "Summary"]

@@ -172,3 +172,26 @@ def matches(column: Column, value: Any) -> NDArray[np.bool_]:
     if target.shape != column.shape[1:]:
         return np.zeros(len(column), bool)
     return np.asarray((column == target).all(axis=tuple(range(1, column.ndim))))
+
+
+def distinct(column: Column) -> tuple[list[Any], Array]:
+    """The different values of a column of scalars or objects, and each entry's index in them."""
+    if isinstance(column, np.ndarray):
+        values, indices = np.unique(column, return_inverse=True)
+        return values.tolist(), indices
+    seen: dict[Any, tuple[int, Any]] = {}
+
+    def index(value: Any) -> int:
+        try:
+            return seen.setdefault(value, (len(seen), value))[0]
+        except TypeError:  # unhashable
+            return seen.setdefault((type(value), repr(value)), (len(seen), value))[0]
+
+    indices = np.fromiter(map(index, column), np.intp, len(column))
+    return [value for _, value in seen.values()], indices
+
+
+def tally(column: Column, weights: Array) -> tuple[list[Any], Array]:
+    """The different values, and the total weight of each."""
+    values, indices = distinct(column)
+    return values, np.bincount(indices, weights.astype(float))

@@ -2,22 +2,34 @@
 
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ppl import dist
 from ppl.errors import InferenceWarning, Line, ModelError
 from ppl.numerics.arrays import Floats
-from ppl.results import statistics
-from ppl.results.collapse import ancestral_size, collapse_message, is_collapsed
-from ppl.results.columns import Array, Column, map_numbers, pack, unpack
+from ppl.results import export, plots, statistics
+from ppl.results.collapse import (
+    FEW_DRAWS,
+    ancestral_size,
+    collapse_message,
+    is_collapsed,
+    origins_from_ties,
+)
+from ppl.results.columns import Array, Column, leaves, map_numbers, pack, unpack
 from ppl.results.lazy import Lazy
-from ppl.results.quantity import RETURN_LABEL, Quantity, Sample
+from ppl.results.quantity import Quantity, Sample
 from ppl.results.site import Site
+from ppl.results.summary import INTERVAL, Precision, Summary, summarise
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 A = TypeVar("A")
 
@@ -28,6 +40,8 @@ class Posterior(Generic[A]):
     A statistic is of the return value, or of the site `name`. It keeps the value's structure,
     has an entry for each visit if the name can repeat, and is conditional on making that visit.
     """
+
+    _chains: int | None = None
 
     def __init__(
         self,
@@ -121,6 +135,81 @@ class Posterior(Generic[A]):
         """The return value's distribution, for another model to draw from."""
         return dist.Choice(unpack(self.values), self.weights.tolist())
 
+    def summary(self, *names: str, interval: float = INTERVAL) -> Summary:
+        """Figures for the named sites, or for everything. `interval` is a central probability."""
+        self._require_runs()
+        if not 0 < interval <= 1:
+            raise ValueError(f"interval must be a probability such as 0.9, but it is {interval!r}")
+        return self._summary(names, interval, brief=False)
+
+    def plot(self, *names: str) -> "Figure":
+        """A matplotlib figure of the named sites, or of everything."""
+        return plots.plot(self._quantities(names), self._judge, self._chains, len(self.weights))
+
+    def to_pandas(self, *, weight: str = "weight") -> "DataFrame":
+        """A row for each run: its probability in the column `weight`, then each of its numbers."""
+        return export.to_pandas(self._tables(), self.weights.astype(float), weight)
+
+    def to_arviz(self, *, draws: int | None = None) -> Any:
+        """Equally weighted draws as ArviZ's `posterior` group. Weighted runs are resampled."""
+        if self._chains and draws is not None:
+            raise ValueError("chains are exported whole, so leave out draws=; thin them in ArviZ")
+        exact = self._ess == math.inf
+        if exact and draws is None:
+            draws = max(len(self.weights), export.FEWEST_DRAWS)
+        runs = export.equally_weighted(self.weights.astype(float), draws)
+        if exact:  # draws from an exact table are independent, and should look it
+            runs = np.random.default_rng(0).permutation(runs)
+        facts: dict[str, Any] = {"backend": self.backend}
+        if self.log_evidence is not None:
+            facts["log_evidence"] = self.log_evidence
+        return export.to_arviz(self._tables(), runs, self._chains or 1, facts)
+
+    def __repr__(self) -> str:
+        return repr(self._summary((), INTERVAL, brief=True))
+
+    def _repr_html_(self) -> str:
+        return self._summary((), INTERVAL, brief=True)._repr_html_()
+
+    def _summary(self, names: Sequence[str], interval: float, brief: bool) -> Summary:
+        kind = type(self).__name__
+        if not len(self._log_weights):
+            where = f"; the last lost its weight at {self._extinction}" if self._extinction else ""
+            return Summary(f"{kind}: log evidence -inf. Every run has weight zero{where}.", (), ())
+        heading = f"{kind}: {self._facts()}, {self.backend} back end"
+        quantities = self._quantities(names)
+        return summarise(heading, quantities, self._judge, self._remarks(), interval, brief)
+
+    def _facts(self) -> str:
+        evidence = "" if self.log_evidence is None else f", log evidence {self.log_evidence:.4f}"
+        return f"{len(self.weights):,} particles, effective size {self.ess:,.0f}{evidence}"
+
+    def _remarks(self) -> Iterator[str]:
+        if self.ess < FEW_DRAWS:
+            yield "Few particles carry the weight, so every figure is rough. Use more particles."
+
+    def _judge(self, sample: Sample) -> Precision:
+        """How far to trust the figures of a sample of scalars."""
+        if sample.origins is None and self._resampled:
+            sample = attrs.evolve(sample, origins=origins_from_ties(sample.values))
+        size = ancestral_size(sample)
+        return Precision(min(size, self.ess), collapsed=is_collapsed(size, sample))
+
+    def _tables(self) -> Iterator[export.Table]:
+        everyone = Site(self.values, np.ones(len(self.weights), np.int64))
+        sites = {name: site.value for name, site in self._sites.items()}
+        for name, site in {self._return_label: everyone, **sites}.items():
+            if name in sites:
+                self._checked_quantity(name, stacklevel=5)
+            for label, flat in leaves(site.flat, name):
+                if isinstance(flat, np.ndarray) or any(value is not None for value in flat):
+                    table = attrs.evolve(site, flat=flat).table()
+                    yield export.Table(label, table, site.repeats)
+
+    @property
+    def _return_label(self) -> str:
+        return "return value" if "value" in self.names else "value"
+
     def _require_runs(self) -> None:
         if not len(self._log_weights):
             raise ModelError(
@@ -141,16 +230,20 @@ class Posterior(Generic[A]):
     def _quantity(self, name: str | None) -> Quantity:
         if name is None:
             sample = Sample(self.values, self.weights)
-            return Quantity(RETURN_LABEL, lambda visit: sample)
+            return Quantity(self._return_label, lambda visit: sample)
         self._require_site(name)
         return self._sites[name].value.weighted(name, self._log_weights)
 
-    def _checked_quantity(self, name: str | None) -> Quantity:
+    def _quantities(self, names: Sequence[str]) -> list[Quantity]:
+        everything: list[str | None] = [None, *self.names]
+        return [self._quantity(name) for name in names or everything]
+
+    def _checked_quantity(self, name: str | None, stacklevel: int = 3) -> Quantity:
         """Warns the public method's caller of a collapse, which strikes the first visit first."""
         quantity = self._quantity(name)
         if quantity.visits and (first := quantity.at(0)).origins is not None:
             size = ancestral_size(first)
             if is_collapsed(size, first):
                 message = collapse_message(quantity.label(0), size)
-                warnings.warn(message, InferenceWarning, stacklevel=3)
+                warnings.warn(message, InferenceWarning, stacklevel=stacklevel)
         return quantity

@@ -1,28 +1,36 @@
 """The return value or a site, as weighted samples: what statistics, summaries and plots read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import attrs
 import numpy as np
 
 from ppl.numerics.arrays import Ints
-from ppl.results.columns import Array, Column, as_numbers, map_numbers, matches
-
-RETURN_LABEL = "value"
+from ppl.results.columns import Array, Column, as_numbers, map_numbers, matches, scalars
 
 
 @attrs.frozen(eq=False)
 class Sample:
-    """The values at one visit, in the runs that make it. `reach` is those runs' probability."""
+    """The values at one visit, in the runs that make it.
+
+    If some runs do not, `runs` has the indices of those that do, and `reach` their probability.
+    """
 
     values: Column
     weights: Array
     origins: Ints | None = None
     reach: float = 1.0
+    runs: Ints | None = None
+
+    def scalars(self, label: str) -> Iterator[tuple[str, "Sample"]]:
+        """A labelled sample for each number in the values, and for each part that is no number."""
+        for name, part in scalars(self.values, label):
+            yield name, attrs.evolve(self, values=part)
 
     def prob(self, value: Any) -> Any:
-        return self.weights[matches(self.values, value)].sum() / self.weights.sum()
+        share = self.weights[matches(self.values, value)].sum() / self.weights.sum()
+        return share.item() if isinstance(share, np.generic) else share
 
 
 @attrs.frozen(eq=False)
@@ -53,9 +61,11 @@ class Quantity:
 
     def statistic(self, of_numbers: Callable[[Array, Array], Any], axis: int = 0) -> Any:
         """A function of values and weights, for each visit and each numeric part."""
+        return self.map(lambda part, sample: of_numbers(part, sample.weights), axis)
 
+    def map(self, of_part: Callable[[Array, Sample], Any], axis: int = 0) -> Any:
         def of_sample(sample: Sample, label: str) -> Any:
-            return map_numbers(lambda part: of_numbers(part, sample.weights), sample.values, label)
+            return map_numbers(lambda part: of_part(part, sample), sample.values, label)
 
         if self.whole is not None:
             return of_sample(self.whole, self.name)

@@ -53,7 +53,7 @@ class Site:
         shortest, flat = int(self.counts.min()), self.flat
 
         def at(visit: int) -> Sample:
-            rows, given_reached, reach = starts + visit, weights, 1.0
+            rows, given_reached, reach, reached = starts + visit, weights, 1.0, None
             if visit >= shortest:
                 reached = np.flatnonzero(self.counts > visit)
                 # From the logs, since these runs' share of the whole weight may underflow.
@@ -63,7 +63,7 @@ class Site:
                 flat[rows] if isinstance(flat, np.ndarray) else [flat[r] for r in rows.tolist()]
             )
             origins = None if self.origins is None else self.origins[rows]
-            return Sample(pack(values), given_reached, origins, reach)
+            return Sample(pack(values), given_reached, origins, reach, reached)
 
         rectangular = isinstance(flat, np.ndarray) and shortest == self.longest > 0
         whole = Sample(self.table(), weights) if rectangular else None

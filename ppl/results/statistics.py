@@ -22,7 +22,7 @@ def normalised(log_weights: Floats) -> Floats:
     return read_only(weights / weights.sum())
 
 
-def _by_blocks(statistic: Callable[[Array], Array], values: Array) -> Any:
+def by_blocks(statistic: Callable[[Array], Array], values: Array) -> Any:
     """Apply a statistic to a few components at a time, to bound its temporary arrays."""
     table = values.reshape(len(values), -1)
     width = max(8, _BLOCK_SIZE // len(table))
@@ -45,7 +45,7 @@ def _common_type(values: Array, weights: Array) -> tuple[Array, Array]:
 
 def mean(values: Array, weights: Array) -> Any:
     values, weights = _common_type(values, weights)
-    return _by_blocks(lambda block: weights @ block, values)
+    return by_blocks(lambda block: weights @ block, values)
 
 
 def sd(values: Array, weights: Array) -> Any:
@@ -54,9 +54,10 @@ def sd(values: Array, weights: Array) -> Any:
     def of_block(block: Array) -> Array:
         shifted = block - block[weights.argmax()]  # so that a constant has an sd of exactly 0
         shifted -= weights @ shifted
-        return np.asarray(weights @ (shifted * shifted), dtype=float) ** 0.5
+        spread: Array = np.sqrt((weights @ (shifted * shifted)).astype(float))
+        return spread
 
-    return _by_blocks(of_block, values)
+    return by_blocks(of_block, values)
 
 
 def quantile(values: Array, weights: Array, levels: Floats) -> Any:
@@ -78,4 +79,4 @@ def quantile(values: Array, weights: Array, levels: Floats) -> Any:
             )
         return np.reshape(found, (*levels.shape, len(rows)))
 
-    return _by_blocks(of_block, values)
+    return by_blocks(of_block, values)

@@ -1,0 +1,131 @@
+"""The result of Markov chain Monte Carlo."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.numerics.arrays import Floats
+from ppl.results import convergence
+from ppl.results.columns import Column, distinct, leaves
+from ppl.results.posterior import Posterior
+from ppl.results.quantity import Quantity, Sample
+from ppl.results.site import Site
+from ppl.results.statistics import by_blocks
+from ppl.results.summary import Precision
+
+A = TypeVar("A")
+
+HIGHEST_R_HAT = 1.05
+LOWEST_ESS = 100
+_RARELY_REACHED = 0.1
+
+
+class ChainPosterior(Posterior[A]):
+    """Equally weighted draws: `chains` chains of `draws` each, one chain after another."""
+
+    def __init__(
+        self,
+        *,
+        values: Callable[[], Column],
+        sites: Mapping[str, Callable[[], Site]],
+        chains: int,
+        draws: int,
+        acceptance: Mapping[str, float],
+        backend: str,
+    ) -> None:
+        """`acceptance` is each move's rate of acceptance, by the move's name."""
+        if chains < 1 or draws < 1:
+            raise ValueError(f"chains and draws must be 1 or more, but are {chains} and {draws}")
+        super().__init__(
+            values=values,
+            log_weights=np.zeros(chains * draws),
+            sites=sites,
+            log_evidence=None,
+            ess=math.nan,
+            backend=backend,
+        )
+        self.chains = self._chains = chains
+        self.draws = draws
+        self.acceptance = dict(acceptance)
+
+    @property
+    def ess(self) -> float:
+        """The least bulk effective size of any number in the return value or the sites."""
+        return float(np.min([ess for _, ess in self._worst.values()]))
+
+    def r_hat(self, name: str | None = None) -> Any:
+        """Rank-normalised split R-hat, shaped like `mean(name)`. It is NaN for a constant."""
+        return self._quantity(name).map(
+            lambda part, sample: self._diagnose(convergence.r_hat, part, sample)
+        )
+
+    def bulk_ess(self, name: str | None = None) -> Any:
+        """The rank-normalised effective size, shaped like `mean(name)`."""
+        return self._quantity(name).map(
+            lambda part, sample: sample.reach * self._diagnose(convergence.bulk_ess, part, sample)
+        )
+
+    def unconverged(self, *, r_hat: float = HIGHEST_R_HAT, ess: float = LOWEST_ESS) -> list[str]:
+        """The names with an R-hat above `r_hat` or an effective size below `ess`, at any visit.
+
+        The return value goes by its label in the summary. If no move was ever accepted, every
+        name is at fault.
+        """
+        stuck = bool(self.acceptance) and not any(self.acceptance.values())
+        return [
+            name
+            for name, (worst_r_hat, worst_ess) in self._worst.items()
+            if stuck or worst_r_hat > r_hat or not worst_ess >= ess
+        ]
+
+    def _diagnose(
+        self, diagnostic: Callable[[Floats], Floats], part: Column, sample: Sample
+    ) -> Any:
+        numbers = np.asarray(distinct(part)[1] if isinstance(part, list) else part, dtype=float)
+        if sample.runs is not None:
+            # A draw that lacks the visit stands at the median, where it moves no estimate.
+            reached = numbers
+            numbers = np.empty((len(self.weights), *reached.shape[1:]))
+            numbers[:], numbers[sample.runs] = np.median(reached, axis=0), reached
+
+        def of_block(block: Floats) -> Floats:
+            if self.draws < convergence.FEWEST_DRAWS or not block.size:
+                return np.full(block.shape[1], np.nan)
+            return diagnostic(np.ascontiguousarray(block.T).reshape(-1, self.chains, self.draws))
+
+        return by_blocks(of_block, numbers)
+
+    def _extremes(self, quantity: Quantity) -> tuple[float, float]:
+        r_hat, ess = 1.0, float(len(self.weights))
+        samples = [quantity.whole] if quantity.whole else map(quantity.at, range(quantity.visits))
+        for sample in samples:
+            if sample.reach < _RARELY_REACHED:  # the tail of a loop of random length always is
+                break
+            for _, part in leaves(sample.values, ""):
+                r_hats = self._diagnose(convergence.r_hat, part, sample)
+                r_hat = np.fmax.reduce(r_hats, axis=None, initial=r_hat)
+                ess = np.min(self._diagnose(convergence.bulk_ess, part, sample), initial=ess)
+        return r_hat, ess
+
+    @cached_property
+    def _worst(self) -> dict[str, tuple[float, float]]:
+        return {quantity.name: self._extremes(quantity) for quantity in self._quantities(())}
+
+    def _judge(self, sample: Sample) -> Precision:
+        return Precision(
+            sample.reach * self._diagnose(convergence.bulk_ess, sample.values, sample),
+            self._diagnose(convergence.r_hat, sample.values, sample),
+        )
+
+    def _facts(self) -> str:
+        return f"{self.chains} x {self.draws:,} draws"
+
+    def _remarks(self) -> Iterator[str]:
+        if self.acceptance:
+            rates = ", ".join(f"{move} {rate:.2f}" for move, rate in self.acceptance.items())
+            yield f"Acceptance: {rates}."
+        if names := self.unconverged():
+            yield f"Not converged: {', '.join(names)}. Use more draws and a longer warm-up."

@@ -1,0 +1,76 @@
+"""Rank-normalised split R-hat and bulk effective size (Vehtari and others, 2021).
+
+Each takes an array of series by chains by draws, and gives a number for each series.
+"""
+
+import numpy as np
+
+from ppl.numerics.arrays import Floats
+
+FEWEST_DRAWS = 4
+
+
+def _split(series: Floats) -> Floats:
+    half = series.shape[2] // 2
+    return np.concatenate([series[..., :half], series[..., -half:]], axis=1)
+
+
+def _normal_scores(series: Floats) -> Floats:
+    """Each draw's rank among all chains, ties averaged, as a normal quantile."""
+    from scipy.special import ndtri  # scipy.stats has ranks, but takes a second to import
+
+    pooled = series.reshape(len(series), -1)
+    size = pooled.shape[1]
+    order = pooled.argsort(axis=1)
+    ordered = np.take_along_axis(pooled, order, axis=1)
+    starts_tie = np.ones(pooled.shape, bool)
+    starts_tie[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(starts_tie)
+    lengths = np.diff(starts, append=pooled.size)
+    ranks = starts % size + (lengths + 1) / 2
+    ordered_scores = np.repeat(ndtri((ranks - 3 / 8) / (size + 1 / 4)), lengths)
+    scores = np.empty(pooled.shape)
+    np.put_along_axis(scores, order, ordered_scores.reshape(pooled.shape), axis=1)
+    scores[np.isnan(ordered[:, -1])] = np.nan
+    return scores.reshape(series.shape)
+
+
+def _variances(series: Floats) -> tuple[Floats, Floats]:
+    """The variance within chains, and the estimate that adds the variance between them."""
+    draws = series.shape[2]
+    within = series.var(axis=2, ddof=1).mean(axis=1)
+    return within, within * (draws - 1) / draws + series.mean(axis=2).var(axis=1, ddof=1)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def r_hat(series: Floats) -> Floats:
+    """The worse of the figures for location and for spread; NaN for a constant."""
+    halves = _split(series)
+    folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+    within, pooled = _variances(_normal_scores(np.concatenate([halves, folded])))
+    worse: Floats = np.fmax(*np.sqrt(pooled / within).reshape(2, -1))
+    return worse
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def bulk_ess(series: Floats) -> Floats:
+    scores = _normal_scores(_split(series))
+    _, chains, draws = scores.shape
+    size = chains * draws
+    within, pooled = _variances(scores)
+    padded = 1 << (2 * draws - 1).bit_length()
+    spectrum = np.fft.rfft(scores - scores.mean(axis=2, keepdims=True), padded)
+    covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=1))[:, :draws] / draws
+    correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
+    correlation[:, 0] = 1
+
+    # Geyer's rule: sum the lags in pairs, forced to fall, until a pair is not positive.
+    lags = 2 * max(1, (draws - 1) // 2)
+    even = correlation[:, 0:lags:2]
+    pairs = even + correlation[:, 1:lags:2]
+    kept = np.logical_and.accumulate(pairs[:, :-1] > 0, axis=1)
+    total = (np.minimum.accumulate(pairs[:, :-1], axis=1) * kept).sum(axis=1)
+    stop = np.arange(len(pairs)), kept.sum(axis=1)
+    last_lag = np.where(pairs[stop] < 0, np.maximum(even[stop], 0), even[stop])
+    time = np.maximum(2 * total - 1 + last_lag, 1 / np.log10(size))
+    return np.where(pooled == 0, size, np.where(np.isnan(pooled), np.nan, size / time))

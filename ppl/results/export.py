@@ -1,0 +1,105 @@
+"""Conversion to pandas and ArviZ. A table is a labelled array whose first axis runs over runs."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ppl.errors import InferenceWarning
+from ppl.numerics.arrays import Floats, Ints
+from ppl.results.columns import Array, as_numbers
+from ppl.results.extras import require
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FEWEST_DRAWS = 4000
+
+
+class Table(NamedTuple):
+    label: str
+    array: Array
+    repeats: bool
+
+
+def equally_weighted(weights: Floats, draws: int | None) -> Ints:
+    """Runs to stand for the weighted ones, the same at every call.
+
+    Copies stay side by side, so that ArviZ's effective sizes do not take them for new draws.
+    """
+    if draws is None:
+        if weights.min() == weights.max():
+            return np.arange(len(weights))
+        draws = max(len(weights), FEWEST_DRAWS)
+    if not isinstance(draws, int | np.integer) or draws < 1:
+        raise ValueError(f"draws must be a whole number, 1 or more, but it is {draws!r}")
+    # Stratified: evenly spaced points could fall in step with a pattern in the weights.
+    points = (np.arange(draws) + np.random.default_rng(0).random(draws)) / draws
+    cumulative = np.cumsum(weights)
+    return np.asarray(np.searchsorted(cumulative, points * cumulative[-1]))
+
+
+def _filled(array: Array) -> Array:
+    """NaN, or None among objects, where a run has no value."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    missing: Any = None if array.dtype == object else np.nan
+    return np.where(array.mask, missing, array.data)
+
+
+def _add(columns: dict[str, Array], label: str, column: Array) -> None:
+    if label in columns:
+        raise ValueError(
+            f"two columns would be named {label!r}. Rename the site, or give the column of "
+            "weights another name with to_pandas(weight=...)."
+        )
+    columns[label] = column
+
+
+def to_pandas(tables: Iterable[Table], weights: Floats, weight: str) -> "DataFrame":
+    pandas = require("pandas")
+    columns: dict[str, Array] = {weight: weights}
+    for label, array, _ in tables:
+        filled = _filled(array)
+        for index in np.ndindex(array.shape[1:]):
+            _add(columns, f"{label}{list(index) or ''}", filled[:, *index])
+    frame: DataFrame = pandas.DataFrame(columns)
+    return frame
+
+
+def _plain_numbers(array: Array) -> Array | None:
+    if array.dtype == object:
+        if as_numbers(np.ma.compressed(array).tolist()) is None:
+            return None
+        return _filled(array).astype(float)
+    return _filled(array.astype(int) if array.dtype == bool else array)
+
+
+def to_arviz(tables: Iterable[Table], runs: Ints, chains: int, facts: Mapping[str, Any]) -> Any:
+    arviz = require("arviz")
+    variables: dict[str, Array] = {}
+    dims, left_out = {}, []
+    for label, array, repeats in tables:
+        numbers = _plain_numbers(array)
+        if numbers is None:
+            left_out.append(label)
+            continue
+        name = f"{label}_" if label in ("chain", "draw") else label
+        _add(variables, name, numbers[runs].reshape(chains, len(runs) // chains, *array.shape[1:]))
+        dims[name] = [f"{name}_dim_{axis}" for axis in range(array.ndim - 1 - repeats)]
+        dims[name][:0] = [f"{name}_visit"] * repeats
+    if not variables:
+        raise TypeError(
+            "ArviZ takes numbers, and neither the return value nor a site is numeric. "
+            "Use to_pandas(), or record(name, number) in the model."
+        )
+    if left_out:
+        message = f"ArviZ takes numbers only, so {', '.join(left_out)} is left out; see to_pandas()"
+        warnings.warn(message, InferenceWarning, stacklevel=3)
+    if arviz.__version__.startswith("0."):
+        data = arviz.from_dict(posterior=variables, dims=dims)
+    else:
+        data = arviz.from_dict({"posterior": variables}, dims=dims)
+    data.posterior.attrs.update(facts, inference_library="ppl")
+    return data
