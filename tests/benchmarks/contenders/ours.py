@@ -1,0 +1,115 @@
+"""ppl, from plain generator models through the public calls."""
+
+import math
+
+from ppl import factor, infer, model, observe, sample
+from ppl.dist import Bernoulli, Categorical, Normal
+from ppl.stack import Pop, Sampler, Sus, until_done
+
+from ..problems import (
+    EMISSION,
+    INITIAL,
+    MU,
+    RHO,
+    SIGMA,
+    SLOPE,
+    STATIONARY_SD,
+    SUCCESS,
+    TRANSITION,
+    hmm_data,
+    volatility_data,
+)
+from ..timing import measure
+
+
+@model
+def last_volatility(ys):
+    x = yield from sample(Normal(MU, STATIONARY_SD))
+    yield from observe(Normal(0.0, math.exp(x / 2)), ys[0])
+    for y in ys[1:]:
+        x = yield from sample(Normal(MU + RHO * (x - MU), SIGMA))
+        yield from observe(Normal(0.0, math.exp(x / 2)), y)
+    return x
+
+
+@model
+def volatility_path(ys):
+    x = yield from sample(Normal(MU, STATIONARY_SD))
+    yield from observe(Normal(0.0, math.exp(x / 2)), ys[0])
+    xs = [x]
+    for y in ys[1:]:
+        x = yield from sample(Normal(MU + RHO * (x - MU), SIGMA))
+        yield from observe(Normal(0.0, math.exp(x / 2)), y)
+        xs.append(x)
+    return xs
+
+
+@model
+def failures():
+    if (yield from sample(Bernoulli(SUCCESS))):
+        return 0
+    return 1 + (yield from failures())
+
+
+@model
+def scored_failures():
+    n = yield from failures()
+    yield from factor(SLOPE * n)
+    return n
+
+
+@model
+def last_state(ys):
+    state = yield from sample(Categorical(INITIAL))
+    yield from observe(Categorical(EMISSION[state]), ys[0])
+    for y in ys[1:]:
+        state = yield from sample(Categorical(TRANSITION[state]))
+        yield from observe(Categorical(EMISSION[state]), y)
+    return state
+
+
+def _measure_evidence(run):
+    def call(seed):
+        post = run(seed)
+        len(post.values)  # results are lazy, and building them is part of the job
+        return post.log_evidence, post.backend
+
+    return measure(call)
+
+
+def _measure_mean(run):
+    def call(seed):
+        post = run(seed)
+        return post.mean(), post.backend
+
+    return measure(call)
+
+
+def volatility(particles, steps, of=last_volatility, **options):
+    m = of(volatility_data(steps).tolist())
+    return _measure_evidence(lambda seed: infer.smc(m, particles=particles, seed=seed, **options))
+
+
+def with_path(particles, steps, **options):
+    return volatility(particles, steps, volatility_path, **options)
+
+
+def composed(particles, steps, **options):
+    pop = Pop(Sampler())
+    sus = Sus(pop)
+    resample = pop.resample(particles, scheme="systematic", ess_threshold=0.5)
+    step = sus.tmap_first(resample) >> sus.advance()
+    pipeline = sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
+    m = last_volatility(volatility_data(steps).tolist())
+    return _measure_evidence(lambda seed: infer.run(pipeline, m, seed=seed, **options))
+
+
+def geometric(runs):
+    return _measure_mean(
+        lambda seed: infer.importance(scored_failures(), particles=runs, seed=seed)
+    )
+
+
+def hmm(steps):
+    m = last_state(hmm_data(steps))
+    return _measure_mean(lambda seed: infer.exact(m))

@@ -1,0 +1,115 @@
+"""What is timed. A workload yields comparisons: lists of entries, with ratios to the first.
+
+To add one, write a function here, list it in WORKLOADS, and give each contender a function that
+takes the problem's sizes.
+"""
+
+import math
+from typing import NamedTuple
+
+from . import problems
+
+
+class Problem(NamedTuple):
+    """One call does `units` of work, and its answer must be within `tolerance` of `expected`."""
+
+    sizes: dict[str, int]
+    unit: str
+    units: int
+    expected: float
+    tolerance: float
+
+
+class Entry(NamedTuple):
+    """`function` is "module.name" in contenders/, called with the sizes and the options."""
+
+    label: str
+    function: str
+    problem: Problem
+    options: dict
+
+
+def entry(label, function, problem, **options):
+    return Entry(label, function, problem, options)
+
+
+def _filtering(particles, steps):
+    # The log evidence is about normal, with this variance or less, and a bias of half of it.
+    variance = 0.45 * steps / particles
+    return Problem(
+        {"particles": particles, "steps": steps},
+        "particle-step",
+        particles * steps,
+        problems.volatility_log_evidence(steps),
+        tolerance=5 * math.sqrt(variance) + variance / 2,
+    )
+
+
+def _enumerating(steps):
+    return Problem({"steps": steps}, "step", steps, problems.hmm_last_state_mean(steps), 1e-9)
+
+
+def volatility():
+    """Particle filter on stochastic volatility. The answer is the log evidence."""
+    for particles, steps in (100, 1000), (1000, 1000), (10**4, 1000), (10**5, 100), (10**6, 20):
+        problem = _filtering(particles, steps)
+        # The default weighs the cost of compiling, so it may run a small job in Python.
+        forced = entry("ppl, native", "ours.volatility", problem, backend="native")
+        yield [
+            *([forced] if particles < 10**4 else []),
+            entry("ppl", "ours.volatility", problem),
+            entry("ppl, composed by hand", "ours.composed", problem, backend="native"),
+            entry("JAX, hand-written", "jax.volatility", problem),
+            entry("cuthbert", "cuthbert.volatility", problem),
+            entry("GenJAX", "genjax.volatility", problem),
+            entry("particles", "particles.volatility", problem),
+            entry("particles, hand-written model", "particles.hand_written", problem),
+        ]
+
+
+def interpreted():
+    """The same filter without compilation. WebPPL resamples at every step, having no ESS rule."""
+    for particles in 100, 1000:
+        problem = _filtering(particles, 100)
+        yield [
+            entry("ppl", "ours.volatility", problem, backend="python"),
+            entry("WebPPL", "webppl.volatility", problem),
+        ]
+
+
+def linearity():
+    """The same filter on longer series. Ratios near 1 or below mean linear time."""
+    for backend, particles in ("native", 1000), ("python", 50):
+        series = [_filtering(particles, steps) for steps in (100, 1000, 10_000)]
+        for label, function in ("ppl", "ours.volatility"), ("ppl, xs.append(x)", "ours.with_path"):
+            yield [entry(label, function, problem, backend=backend) for problem in series]
+
+
+def geometric():
+    """Likelihood weighting of a recursive geometric. The answer is the posterior mean."""
+    for runs in 1000, 20_000:  # WebPPL's time per run grows with their number
+        tolerance = 5 * 1.6 / math.sqrt(runs)
+        problem = Problem({"runs": runs}, "run", runs, problems.geometric_mean(), tolerance)
+        yield [
+            entry("ppl", "ours.geometric", problem),
+            entry("WebPPL", "webppl.geometric", problem),
+        ]
+
+
+def hmm():
+    """Exact inference on a hidden Markov model written as a loop. The answer is P(last state)."""
+    problem = _enumerating(1000)
+    yield [
+        entry("ppl", "ours.hmm", problem),
+        entry("pgmpy", "pgmpy.hmm", problem),
+        entry("pgmpy, given the best order", "pgmpy.hmm", problem, ordered=True),
+        *(entry("ppl", "ours.hmm", _enumerating(steps)) for steps in (10_000, 100_000)),
+    ]
+
+
+def startup():
+    """`import ppl` in a new process. The answer counts heavy libraries that it loaded."""
+    yield [entry("ppl", "startup.import_ppl", Problem({}, "import", 1, 0, 0))]
+
+
+WORKLOADS = {f.__name__: f for f in (volatility, interpreted, linearity, geometric, hmm, startup)}
