@@ -101,7 +101,7 @@ def _band(rows: dict[int, Row], unit: str, axes: "Axes") -> None:
 def _sizes(rows: dict[int, Row], unit: str, axes: "Axes") -> None:
     axes.semilogy(list(rows), [row.ess for row in rows.values()])
     axes.axhline(FEW_DRAWS, color=_ALARM, linestyle=":")
-    axes.set(xlabel=unit, ylabel="effective size")
+    axes.set(xlabel=unit, ylabel="effective size", ylim=(0.8, None))
     axes.locator_params(axis="x", integer=True)
 
 

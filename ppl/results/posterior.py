@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ppl import dist
+from ppl.dist import Choice
 from ppl.errors import InferenceWarning, Line, ModelError
 from ppl.numerics.arrays import Floats
 from ppl.results import export, plots, statistics
@@ -131,9 +131,9 @@ class Posterior(Generic[A]):
             lambda values, weights: statistics.quantile(values, weights, levels), levels.ndim
         )
 
-    def as_dist(self) -> "dist.Choice[A]":
+    def as_dist(self) -> Choice[A]:
         """The return value's distribution, for another model to draw from."""
-        return dist.Choice(unpack(self.values), self.weights.tolist())
+        return Choice(unpack(self.values), self.weights.tolist())
 
     def summary(self, *names: str, interval: float = INTERVAL) -> Summary:
         """Figures for the named sites, or for everything. `interval` is a central probability."""

@@ -14,10 +14,9 @@ def test_diagnostics_agree_with_arviz(arviz, draws, coefficient, tied):
     series = autoregressive(coefficient, (4, draws, 5))
     series = series.round() if tied else series
     post = chain(np.zeros(4 * draws), 4, {"x": path(series.reshape(-1, 5))})
-    by_visit = series.transpose(2, 0, 1)
-    axes = {} if arviz.__version__.startswith("0.") else {"chain_axis": 0, "draw_axis": 1}
-    assert post.r_hat("x") == approx([arviz.rhat(each, **axes) for each in by_visit])
-    assert post.bulk_ess("x") == approx([arviz.ess(each, **axes) for each in by_visit])
+    data = post.to_arviz()
+    assert post.r_hat("x") == approx(arviz.rhat(data, var_names=["x"])["x"].values)
+    assert post.bulk_ess("x") == approx(arviz.ess(data, var_names=["x"])["x"].values)
 
 
 def test_the_names_at_fault():
