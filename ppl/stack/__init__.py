@@ -1,0 +1,68 @@
+"""The typed stack: representations of a model, and the transformations between them."""
+
+from ppl.numerics.resampling import Resampler
+from ppl.numerics.streams import Stream
+from ppl.stack.enumeration import Aggr, Enum
+from ppl.stack.kinds import K
+from ppl.stack.listing import List
+from ppl.stack.population import Pop, Population
+from ppl.stack.population_steps import Resample, Spawn
+from ppl.stack.representation import InferenceRepresentation, ScoreRefusedError
+from ppl.stack.sampler import Sampler
+from ppl.stack.selection import Weighted, dwrand, dwsample
+from ppl.stack.sequential import UntilDone, smc, until_done
+from ppl.stack.suspension import Sus
+from ppl.stack.suspension_steps import Advance, Align, Done, Finish, TmapFirst, Yield
+from ppl.stack.term import Flip, Return, Term
+from ppl.stack.transformation import (
+    Chain,
+    Identity,
+    InferenceTransformation,
+    Repeat,
+    identity,
+    repeat,
+)
+from ppl.stack.transformer import InferenceTransformer, Lift, Tmap
+from ppl.stack.weighting import W
+
+__all__ = [
+    "Advance",
+    "Aggr",
+    "Align",
+    "Chain",
+    "Done",
+    "Enum",
+    "Finish",
+    "Flip",
+    "Identity",
+    "InferenceRepresentation",
+    "InferenceTransformation",
+    "InferenceTransformer",
+    "K",
+    "Lift",
+    "List",
+    "Pop",
+    "Population",
+    "Repeat",
+    "Resample",
+    "Resampler",
+    "Return",
+    "Sampler",
+    "ScoreRefusedError",
+    "Spawn",
+    "Stream",
+    "Sus",
+    "Term",
+    "Tmap",
+    "TmapFirst",
+    "UntilDone",
+    "W",
+    "Weighted",
+    "Yield",
+    "dwrand",
+    "dwsample",
+    "identity",
+    "repeat",
+    "smc",
+    "until_done",
+]
