@@ -2,6 +2,7 @@
 
 from ppl.numerics.resampling import Resampler
 from ppl.numerics.streams import Stream
+from ppl.stack.bits import BitRun, Bits
 from ppl.stack.enumeration import Aggr, Enum
 from ppl.stack.kinds import K
 from ppl.stack.listing import List
@@ -29,6 +30,8 @@ __all__ = [
     "Advance",
     "Aggr",
     "Align",
+    "BitRun",
+    "Bits",
     "Chain",
     "Done",
     "Enum",
