@@ -3,11 +3,13 @@
 import linecache
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import NamedTuple
 
-_LIBRARY = os.path.dirname(__file__) + os.sep
-_EXAMPLES = _LIBRARY + "examples" + os.sep
+PACKAGE = os.path.dirname(__file__) + os.sep
+_EXAMPLES = PACKAGE + "examples" + os.sep
 
 
 class Line(NamedTuple):
@@ -26,7 +28,7 @@ class Line(NamedTuple):
 
 def is_library(file: str) -> bool:
     """Whether the file is ours rather than a user's; the examples count as a user's."""
-    ours = file.startswith(_LIBRARY) and not file.startswith(_EXAMPLES)
+    ours = file.startswith(PACKAGE) and not file.startswith(_EXAMPLES)
     return ours or file.startswith("<attrs generated")
 
 
@@ -49,6 +51,20 @@ class ModelError(ValueError):
     def __str__(self) -> str:
         quoted = f"\n    {self.line.text}" if self.line.text else ""
         return f"{self.line}: {self.problem}{quoted}"
+
+
+class NotNative(ModelError):
+    """The model is valid, but the native back end cannot run it."""
+
+
+@contextmanager
+def blaming(line: Line) -> Iterator[None]:
+    """For work done on a run's behalf while its own frame is not on the stack."""
+    try:
+        yield
+    except ModelError as error:
+        error.line = line
+        raise
 
 
 class InferenceWarning(UserWarning):

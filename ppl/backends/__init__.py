@@ -1,0 +1,1 @@
+"""Turn a composite into a plan, and run that plan in Python or as machine code."""

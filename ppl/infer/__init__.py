@@ -1,0 +1,7 @@
+"""Inference algorithms. Each builds a composite of the stack's steps, and runs it."""
+
+from ppl.infer.importance_sampling import importance, prior
+from ppl.infer.pipelines import run
+from ppl.infer.sequential import smc
+
+__all__ = ["importance", "prior", "run", "smc"]

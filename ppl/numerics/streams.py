@@ -8,14 +8,13 @@ whatever order the particles run.
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from statistics import NormalDist
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ppl.numerics.arrays import Floats, Words
 
 Seed: TypeAlias = "int | np.random.Generator | None"
-_Word = TypeVar("_Word", int, Words)
 
 INCREMENT = 0x9E3779B97F4A7C15
 MIXING_ROUNDS = ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
@@ -27,7 +26,8 @@ _BLOCK = 128
 normal_quantile = NormalDist().inv_cdf
 
 
-def mix(word: _Word) -> _Word:
+def mix(word: Any) -> Any:
+    """Scramble a 64-bit word, or each in an array."""
     for shift, multiplier in MIXING_ROUNDS:
         word = ((word ^ (word >> shift)) * multiplier) & _MASK
     return word ^ (word >> LAST_SHIFT)
@@ -97,6 +97,6 @@ class Stream(Rng):
 
     def child_starts(self, count: int) -> Words:
         """The first state of each of `count` slots."""
-        starts = mix(self.start ^ mix(np.arange(count, dtype=np.uint64)))
+        starts: Words = mix(self.start ^ mix(np.arange(count, dtype=np.uint64)))
         starts[:1] = self.start
         return starts

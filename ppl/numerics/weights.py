@@ -90,7 +90,9 @@ def as_weight(number: SupportsFloat) -> Weight:
 
 def checked_log_weight(log_weight: SupportsFloat) -> float:
     """A log weight as a float. Minus infinity is a real weight; NaN and plus infinity are not."""
-    if not isinstance(log_weight, float) and (np.ndim(log_weight) or isinstance(log_weight, str)):
+    if not isinstance(log_weight, float) and (
+        getattr(log_weight, "shape", None) or not hasattr(log_weight, "__float__")
+    ):
         raise ModelError(
             f"a log weight must be one number, but this one is {log_weight!r}. Sum the terms."
         )
@@ -113,3 +115,8 @@ def effective_size(weights: Floats) -> float:
     """Kish's effective sample size: (sum w)^2 / sum w^2."""
     total = float(weights.sum())
     return total * total / float((weights * weights).sum()) if total else 0.0
+
+
+def log_total(log_weights: Floats) -> float:
+    weights, scale = scaled(log_weights)
+    return scale + math.log(weights.sum()) if scale > -math.inf else scale

@@ -1,0 +1,39 @@
+"""From each particle's chain of records to one table for each name."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ppl.lang.records import Records, in_order
+from ppl.results import Site
+
+
+def sites_of(chains: Sequence[Records], repeating: set[str]) -> dict[str, Callable[[], Site]]:
+    names: dict[str, None] = {}
+    seen: set[int] = set()
+    for chain in chains:
+        found = []
+        while chain and id(chain) not in seen:
+            seen.add(id(chain))
+            found.append(chain[0])
+            chain = chain[2]
+        names.update(dict.fromkeys(reversed(found)))
+
+    @functools.cache
+    def by_name() -> dict[str, tuple[list[int], list[Records]]]:
+        visits: dict[str, tuple[list[int], list[Records]]] = {name: ([], []) for name in names}
+        for particle, chain in enumerate(chains):
+            for link in in_order(chain):
+                particles, links = visits[link[0]]
+                particles.append(particle)
+                links.append(link)
+        return visits
+
+    def site(name: str) -> Site:
+        particles, links = by_name()[name]
+        counts = np.bincount(particles, minlength=len(chains))
+        origins = np.fromiter(map(id, links), np.int64, len(links))
+        return Site([link[1] for link in links if link], counts, name in repeating, origins)
+
+    return {name: functools.partial(site, name) for name in names}

@@ -1,0 +1,118 @@
+"""What a lowered `for` loop indexes. Each raises IndexError at its end."""
+
+import gc
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ppl.errors import Line, ModelError
+from ppl.lang.sharing import Inert, Shared
+
+_SEQUENCES = (list, tuple, range, str, bytes)
+_VIEWS: dict[type, int] = {type({}.keys()): 0, type({}.values()): 1, type({}.items()): 2}
+
+
+class StepLimit(ModelError):
+    """A run may never end. Dropping it would bias the evidence, so inference stops."""
+
+
+def too_many_steps(limit: int, line: Line | None = None) -> StepLimit:
+    return StepLimit(
+        f"a run has passed the limit of {limit:,} steps, or calls nested a tenth as deep, so this "
+        "model may never end. Check its loops and recursion, or raise `max_steps`.",
+        line,
+    )
+
+
+@attrs.frozen(eq=False)
+class Window(Inert):
+    """A slice of shared data, without the copy that each particle would otherwise hold."""
+
+    data: Any
+    positions: range
+
+    def __getitem__(self, index: int) -> Any:
+        return self.data[self.positions[index]]
+
+
+@attrs.frozen(eq=False)
+class Entries:
+    """A particle's own dict or set, seen as Python's iterator sees it."""
+
+    owner: Any
+    keys: tuple[Any, ...]
+    view: int = 0
+
+    def __getitem__(self, index: int) -> Any:
+        if len(self.owner) != len(self.keys):
+            kind = "dictionary" if isinstance(self.owner, dict) else "Set"
+            raise RuntimeError(f"{kind} changed size during iteration")
+        key = self.keys[index]
+        return (
+            key if self.view == 0 else self.owner[key] if self.view == 1 else (key, self.owner[key])
+        )
+
+
+@attrs.frozen(eq=False)
+class Pulled:
+    iterator: Iterator[Any]
+    limit: int
+
+    def __getitem__(self, index: int) -> Any:
+        if index > self.limit:
+            raise too_many_steps(self.limit)
+        try:
+            return next(self.iterator)
+        except StopIteration:
+            raise IndexError from None
+        except IndexError as error:
+            raise IteratorFailed from error
+
+
+class IteratorFailed(Exception):
+    """Carries an iterator's own IndexError past the loop, which would take it for the end."""
+
+
+@attrs.frozen
+class Loops:
+    shared: Shared
+    limit: int
+
+    def sequence(self, items: Any) -> Any:
+        if (
+            type(items) in _SEQUENCES
+            or isinstance(items, Inert)
+            or (isinstance(items, np.ndarray) and items.ndim)
+        ):
+            return items
+        view = _VIEWS.get(type(items))
+        owner = items if view is None else gc.get_referents(items)[0]
+        if (
+            owner in self.shared
+            and isinstance(items, Collection)
+            and not isinstance(items, np.ndarray)
+        ):
+            return self.shared.listed(owner, items)
+        if view is not None or type(items) in (dict, set):
+            return Entries(owner, tuple(owner), view or 0)
+        return Pulled(iter(items), self.limit)
+
+    def sliced(self, items: Any, part: slice) -> Any:
+        if type(items) in (list, tuple) and items in self.shared:
+            return Window(items, range(len(items))[part])
+        return self.sequence(items[part])
+
+    def give_up(self) -> None:
+        raise too_many_steps(self.limit)
+
+    @staticmethod
+    def check_ended(sequences: tuple[Any, ...], index: int) -> None:
+        """For `zip(strict=True)`: all the sequences must end together."""
+        for sequence in sequences:
+            try:
+                sequence[index]
+            except IndexError:
+                continue
+            raise ValueError("zip() arguments have different lengths")

@@ -1,0 +1,141 @@
+"""Find the syntax tree of a function, and what its global names refer to."""
+
+import __future__
+
+import ast
+import builtins
+import dis
+import functools
+import linecache
+import warnings
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeAlias
+
+from ppl.errors import Line, ModelError
+from ppl.lang.bytecode import nested_code
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+UNKNOWN: Any = object()
+_generated: dict[int, tuple[CodeType, CodeType]] = {}
+
+
+class NeedsReplay(ModelError):
+    """The model is valid, but only the replay back end can fork it."""
+
+    def __init__(self, problem: str, line: Line | None = None) -> None:
+        super().__init__(problem, line)
+
+
+def trust_nested(generated: CodeType, original: CodeType) -> None:
+    """Let functions defined inside generated code be traced to the same source as the original."""
+    sources = {_identity(code): code for code in nested_code(original)}
+    for code in nested_code(generated):
+        if source := sources.get(_identity(code)):
+            _generated[id(code)] = code, source
+
+
+def original_code(code: CodeType) -> CodeType:
+    while id(code) in _generated and _generated[id(code)][1] is not code:
+        code = _generated[id(code)][1]
+    return code
+
+
+def _identity(code: CodeType) -> tuple[object, ...]:
+    # Lambdas may share a name and a line.
+    columns = {p[2:] for p in code.co_positions()} if code.co_name == "<lambda>" else ()
+    return code.co_name, code.co_firstlineno, frozenset(columns)
+
+
+def _essence(code: CodeType) -> list[Any]:
+    """What the code computes, without the details that depend on how it was compiled."""
+    telling = ("CONST", "SMALL_INT", "FAST", "DEREF", "GLOBAL", "ATTR", "METHOD", "_OP")
+    return [
+        _essence(i.argval) if isinstance(i.argval, CodeType) else repr(i.argval)
+        for i in dis.get_instructions(code)
+        if any(word in i.opname for word in telling) and not isinstance(i.argval, frozenset)
+    ] + [i.opname for i in dis.get_instructions(code) if "_IF_" in i.opname or "UNARY" in i.opname]
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(text: str, file: str, flags: int) -> tuple[ast.Module, CodeType]:
+    with warnings.catch_warnings(action="ignore"):  # Python gave them when it read the file
+        tree = ast.parse(text, file)
+        flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        return tree, compile(tree, file, "exec", flags, dont_inherit=True)
+
+
+def future_flags(code: CodeType) -> int:
+    return code.co_flags & __future__.annotations.compiler_flag
+
+
+def definition(function: FunctionType) -> Definition:
+    """The function's syntax tree, checked against its bytecode. The caller must not change it."""
+    code = original_code(function.__code__)
+    line = Line(code.co_filename, code.co_firstlineno)
+    linecache.checkcache(line.file)
+    text = "".join(linecache.getlines(line.file, function.__globals__))
+    if not text:
+        raise NeedsReplay(
+            f"the source of {code.co_name} is not available. Define it in a file or a notebook.",
+            line,
+        )
+    changed = NeedsReplay(
+        f"the source of {code.co_name} has changed since it was loaded. Reload its module.", line
+    )
+    try:
+        tree, compiled = _parse(text, line.file, future_flags(code))
+    except SyntaxError:
+        raise changed from None
+    twins = [twin for twin in nested_code(compiled) if _identity(twin) == _identity(code)]
+    # pytest rewrites `assert` statements, so their bytecode never matches.
+    rewritten = any("@pytest_ar" in inner.co_names for inner in nested_code(code))
+    if not twins or not (rewritten or _essence(twins[0]) == _essence(code)):
+        raise changed
+    matches = [node for node in ast.walk(tree) if _defines(node, code)]
+    if not matches:
+        raise changed
+    node = matches[0]
+    assert isinstance(node, Definition)
+    return node
+
+
+def _defines(node: ast.AST, code: CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+        return (node.name, first) == (code.co_name, code.co_firstlineno)
+    if isinstance(node, ast.Lambda) and code.co_name == "<lambda>":
+        body = node.body
+        start, end = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
+        spans = [p for p in code.co_positions() if p[0] and p[3]]
+        inside = all(start <= (p[0], p[2]) and (p[1], p[3]) <= end for p in spans)
+        return node.lineno == code.co_firstlineno and inside
+    return False
+
+
+def dotted_name(node: ast.expr) -> tuple[str, ...] | None:
+    if isinstance(node, ast.Name):
+        return (node.id,)
+    if isinstance(node, ast.Attribute) and (root := dotted_name(node.value)):
+        return (*root, node.attr)
+    return None
+
+
+def look_up(function: FunctionType, path: tuple[str, ...] | None) -> Any:
+    """What a dotted name outside the function refers to now, or UNKNOWN."""
+    if path is None:
+        return UNKNOWN
+    code, (name, *attributes) = function.__code__, path
+    if name in code.co_varnames or name in code.co_cellvars:
+        return UNKNOWN
+    if name in code.co_freevars and function.__closure__:
+        try:
+            value = function.__closure__[code.co_freevars.index(name)].cell_contents
+        except ValueError:
+            return UNKNOWN
+    else:
+        value = function.__globals__.get(name, getattr(builtins, name, UNKNOWN))
+    for attribute in attributes:
+        static = isinstance(value, ModuleType | type)
+        value = getattr(value, attribute, UNKNOWN) if static else UNKNOWN
+    return value

@@ -1,0 +1,44 @@
+"""Where particles wait for each other, to be resampled together.
+
+- After a score.
+- After a branch whose scores are in no loop or sub-model, and not inside it.
+- At the end of a loop iteration, if its paths may not have met since their last score.
+
+There is none at the end of a loop or a sub-model: runs that leave a loop of random length have
+seen different amounts of data, and would be ranked by that.
+"""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+
+from ppl.lang.effects import SCORES
+from ppl.lang.lowering.syntax import jumps_out, own_nodes
+
+SUB_MODEL = "sub-model"
+
+
+class Stations:
+    def __init__(self, kind_of: Callable[[ast.YieldFrom], str | None]) -> None:
+        self._kind_of = kind_of  # an effect's name, SUB_MODEL if it may score, or None
+
+    def _scores(self, node: ast.AST) -> Iterator[str]:
+        for inner in own_nodes(node):
+            kind = self._kind_of(inner) if isinstance(inner, ast.YieldFrom) else None
+            if kind in SCORES or kind == SUB_MODEL:
+                yield kind
+
+    def observes(self, node: ast.stmt) -> bool:
+        return "observe" in self._scores(node)
+
+    def follows(self, node: ast.stmt) -> bool:
+        """Whether one station, after the statement, serves all of its scores."""
+        kinds = set(self._scores(node))
+        loops = (inner for inner in own_nodes(node) if isinstance(inner, ast.For | ast.While))
+        in_loops = any(any(self._scores(loop)) for loop in loops)
+        return bool(kinds) and SUB_MODEL not in kinds and not in_loops
+
+    def ends_iteration(self, body: Sequence[ast.stmt]) -> bool:
+        scoring = [statement for statement in body if any(self._scores(statement))]
+        if not scoring:
+            return False
+        return not self.follows(scoring[-1]) or any(jumps_out(s, ast.Continue) for s in body)

@@ -1,0 +1,241 @@
+"""Generate the Python function that runs a lowered model from one label to its next stop.
+
+It is called as `f(machine, handler, label, values, sent)`, and returns `(label, values, step)`
+to pause, or `(None, result, None)`.
+"""
+
+import ast
+import copy
+import inspect
+import itertools
+from collections.abc import Sequence
+from types import CellType, CodeType, FunctionType
+from typing import Any
+
+import attrs
+
+from ppl.lang.bytecode import LOWERED as MACHINE
+from ppl.lang.bytecode import nested_code
+from ppl.lang.lowering import blocks as b
+from ppl.lang.lowering.graph import LOOPS, SEEN
+from ppl.lang.lowering.lower import Lowered, lower
+from ppl.lang.lowering.source import future_flags, original_code, trust_nested
+from ppl.lang.lowering.syntax import at, call, load, store
+from ppl.lang.lowering.usage import histories, only_read, uses
+
+HANDLER, LABEL, VALUES, SENT = ".handler", ".label", ".values", ".sent"
+_HOLES = {"MACHINE": MACHINE, "HANDLER": HANDLER, "LABEL": LABEL, "VALUES": VALUES, "SENT": SENT}
+_FLAT_DISPATCH = 4
+
+
+@attrs.frozen(eq=False)
+class Segments:
+    lowered: Lowered
+    code: CodeType
+    saved: dict[int, list[str]]
+    """The variables in the frame, for each label at which a run resumes."""
+    only_read: set[str]
+    plain_arity: int
+    """The number of parameters, if all are positional."""
+
+    def instance(self, function: FunctionType) -> FunctionType:
+        """The generated code, over the function's own closure and new cells for one call."""
+        outer = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        cells = tuple(
+            outer[name] if name in outer else CellType() for name in self.code.co_freevars
+        )
+        return FunctionType(self.code, function.__globals__, None, None, cells)
+
+
+_cache: dict[int, tuple[CodeType, Segments]] = {}
+
+
+def segments_of(function: FunctionType) -> Segments:
+    code = function.__code__
+    known = _cache.get(id(code))
+    if known is None or not known[1].lowered.holds_for(function):
+        known = _cache[id(code)] = code, _Generator(lower(function)).segments()
+    return known[1]
+
+
+def _template(text: str, **parts: Any) -> list[ast.stmt]:
+    """Parse statements, with capitalised names standing for the given syntax or constants."""
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            if node.id in _HOLES:
+                return ast.Name(_HOLES[node.id], node.ctx)
+            part = parts.get(node.id, node)
+            if isinstance(part, str):
+                return ast.Name(part, node.ctx)
+            return part if isinstance(part, ast.AST | list) else ast.Constant(part)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            value = self.visit(node.value)
+            return value if isinstance(value, list) else ast.Expr(value)
+
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        for position in node._attributes:
+            delattr(node, position)
+    body: list[ast.stmt] = Fill().visit(tree).body
+    return body
+
+
+def _tuple(items: Sequence[ast.expr]) -> ast.Tuple:
+    return ast.Tuple(list(items), ast.Load())
+
+
+class _Generator:
+    def __init__(self, lowered: Lowered) -> None:
+        self.lowered = lowered
+        self.histories = histories(lowered)
+        self.saved: dict[int, list[str]] = {0: lowered.parameters}
+        self.resumes = {0: self._unpack(lowered.parameters)}
+
+    def segments(self) -> Segments:
+        lowered, original = self.lowered, self.lowered.code
+        bodies = {label: self._block(label) for label in sorted(lowered.bound)}
+        free = sorted({*original.co_freevars, *lowered.captured} - {"__class__"})
+        body: list[ast.stmt] = [
+            *([ast.Nonlocal(free)] if free else []),
+            *([ast.Global(lowered.globals)] if lowered.globals else []),
+            *_dispatch(sorted(self.resumes.items())),
+            ast.While(ast.Constant(True), _dispatch(list(bodies.items())), []),
+            # Never run: it makes each variable local even if only dead code assigned it.
+            ast.Delete([ast.Name(name, ast.Del()) for name in [LABEL, *sorted(lowered.variables)]]),
+        ]
+        plain = not original.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        arity = original.co_argcount if plain and not original.co_kwonlyargcount else -1
+        return Segments(lowered, self._compile(body, free), self.saved, only_read(lowered), arity)
+
+    def _compile(self, body: list[ast.stmt], free: list[str]) -> CodeType:
+        original = self.lowered.code
+        module = ast.parse("def outer():\n class _:\n  def inner(a, b, c, d, e): pass")
+        outer: Any = module.body[0]
+        owner, inner = outer.body[0], outer.body[0].body[0]
+        for parameter, name in zip(inner.args.args, _HOLES.values()):
+            parameter.arg = name
+        inner.name, inner.body = ".segments", body
+        # A class of the same name makes Python rename private attributes in the same way.
+        owner.name = "_" * 8 + _enclosing_class(original_code(original).co_qualname)
+        outer.body[:0] = [ast.Assign([store(name)], ast.Constant(None)) for name in free]
+        start = ast.Pass(
+            lineno=(n := original.co_firstlineno), end_lineno=n, col_offset=0, end_col_offset=0
+        )
+        compiled = compile(
+            at(start, module), original.co_filename, "exec", future_flags(original), True
+        )
+        code = next(c for c in nested_code(compiled) if c.co_name == inner.name)
+        trust_nested(code, original)
+        # "<locals>" tells a fork that the function belongs to the particle.
+        return code.replace(
+            co_name=original.co_name, co_qualname=f"{original.co_qualname}.<locals>"
+        )
+
+    def _block(self, label: int) -> list[ast.stmt]:
+        block = copy.deepcopy(self.lowered.blocks[label])
+        rewrite = _Rewrite(
+            {id(name): kind for name, kind in uses(block) if name.id in self.histories}
+        )
+        statements = [*block.statements, *self._exit(label, block.exit)]
+        module = rewrite.visit(ast.Module(statements, []))
+        return [at(block.place, statement) for statement in module.body]
+
+    def _exit(self, label: int, exit: b.Exit) -> list[ast.stmt]:
+        match exit:
+            case b.Goto(target, counter):
+                limit = "if COUNT > MACHINE.loops.limit: MACHINE.loops.give_up()" if counter else ""
+                again = [ast.Continue()] if target <= label else []
+                return [*_template(limit, COUNT=counter), *_template("LABEL = T", T=target), *again]
+            case b.Branch(test, then, otherwise):
+                return _template("LABEL = A if TEST else B", A=then, TEST=test, B=otherwise)
+            case b.Next():
+                return self._next(exit)
+            case b.Return(value):
+                return _template("return None, VALUE, None", VALUE=value)
+            case b.Raise(statement):
+                return [statement]
+            case b.Meet(_, observed, _, then):
+                count = _template("MACHINE.seen += 1" if observed else "")
+                text = "if HANDLER.aligned:\n COUNT\n STOP\nLABEL = T"
+                return _template(text, COUNT=count, STOP=self._stop(label, exit), T=then)
+        if exit.kind is None:
+            request = call(MACHINE, "delegate", load(HANDLER), exit.call)
+        else:
+            assert isinstance(exit.call, ast.Call)
+            request = call(HANDLER, exit.kind, *exit.call.args)
+            request.keywords = exit.call.keywords
+        stopped = "HANDLER.stopped" + ("" if exit.kind else " or MACHINE.callee")
+        text = f"SENT = REQUEST\nif {stopped}:\n STOP\nTARGET = SENT\nLABEL = T"
+        stop = self._stop(label, exit)
+        return _template(text, REQUEST=request, STOP=stop, TARGET=exit.target, T=exit.then)
+
+    def _next(self, exit: b.Next) -> list[ast.stmt]:
+        fetch = [
+            _template("ITEM = ITEMS[INDEX]", ITEM=item, ITEMS=sequence, INDEX=exit.index)[0]
+            for item, sequence in zip(exit.items, exit.sequences)
+        ]
+        strict = _template(
+            "MACHINE.loops.check_ended(ALL, INDEX)" if exit.strict else "",
+            ALL=_tuple([load(name) for name in exit.sequences]),
+            INDEX=exit.index,
+        )
+        text = "try:\n FETCH\n LABEL = BODY\nexcept MACHINE.end:\n STRICT\n LABEL = DONE"
+        return _template(text, FETCH=fetch, BODY=exit.body, STRICT=strict, DONE=exit.done)
+
+    def _stop(self, label: int, exit: b.Perform | b.Meet) -> list[ast.stmt]:
+        """Pack the live variables, and write the code that unpacks them."""
+        lowered = self.lowered
+        names = self.saved[exit.then] = sorted(
+            lowered.live[exit.then] - b.exit_writes(exit, exit.then)
+        )
+        resume, stop = self._unpack(names), []
+        for name in sorted(set(names) - lowered.bound[label]):
+            stop += _template("try:\n X\nexcept MACHINE.unbound:\n X = MACHINE.unbound", X=name)
+            resume += _template("if X is MACHINE.unbound:\n del X", X=name)
+        if isinstance(exit, b.Perform):
+            resume += _template("X = SENT", X=exit.target)
+        self.resumes[exit.then] = resume
+        step = _tuple([load(p) if isinstance(p, str) else ast.Constant(p) for p in exit.step])
+        values = _tuple([load(name) for name in names])
+        return stop + _template("return T, SAVED, STEP", T=exit.then, SAVED=values, STEP=step)
+
+    def _unpack(self, names: Sequence[str]) -> list[ast.stmt]:
+        return _template(
+            "NAMES = VALUES", NAMES=ast.Tuple([store(name) for name in names], ast.Store())
+        )
+
+
+class _Rewrite(ast.NodeTransformer):
+    """Bind the lowering's placeholders to the machine, and keep appended lists as histories."""
+
+    def __init__(self, history_uses: dict[int, str]) -> None:
+        self.history_uses = history_uses
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        if self.history_uses.get(id(node.targets[0])) == "start":
+            node.value = call(MACHINE, "history", node.value)
+        return node
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        if node.id in (SEEN, LOOPS):
+            return ast.Attribute(load(MACHINE), node.id[1:], ast.Load())
+        if self.history_uses.get(id(node)) in ("read", "other"):
+            return at(node, call(node.id, "whole"))
+        return node
+
+
+def _dispatch(bodies: Sequence[tuple[int, list[ast.stmt]]]) -> list[ast.stmt]:
+    """Run the body for the label, and fall through to later ones, in logarithmic time."""
+    if len(bodies) <= _FLAT_DISPATCH:
+        return [_template("if LABEL == N:\n BODY", N=label, BODY=body)[0] for label, body in bodies]
+    first, rest = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
+    return _template("if LABEL < N:\n BODY", N=rest[0][0], BODY=_dispatch(first)) + _dispatch(rest)
+
+
+def _enclosing_class(qualified_name: str) -> str:
+    parts = qualified_name.split(".")
+    classes = [name for name, after in itertools.pairwise(parts) if "<locals>" not in (name, after)]
+    return classes[-1] if classes else ""
