@@ -12,6 +12,8 @@ from ppl.dist.counts import (
     Poisson,
 )
 from ppl.dist.finite import Categorical, Choice
+from ppl.dist.iid import IID
+from ppl.dist.mixture import Mixture
 from ppl.dist.positive import (
     Exponential,
     Gamma,
@@ -22,9 +24,12 @@ from ppl.dist.positive import (
     Weibull,
 )
 from ppl.dist.real import Cauchy, Laplace, Logistic, Normal, StudentT
+from ppl.dist.truncated import Truncated
+from ppl.dist.vectors import Dirichlet, Multinomial, MvNormal
 from ppl.numerics.streams import Rng
 
 __all__ = [
+    "IID",
     "Bernoulli",
     "Beta",
     "BetaBinomial",
@@ -32,6 +37,7 @@ __all__ = [
     "Categorical",
     "Cauchy",
     "Choice",
+    "Dirichlet",
     "DiscreteDist",
     "DiscreteUniform",
     "Dist",
@@ -44,11 +50,15 @@ __all__ = [
     "Laplace",
     "LogNormal",
     "Logistic",
+    "Mixture",
+    "Multinomial",
+    "MvNormal",
     "NegativeBinomial",
     "Normal",
     "Poisson",
     "Rng",
     "StudentT",
+    "Truncated",
     "Uniform",
     "VonMises",
     "Weibull",

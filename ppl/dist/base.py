@@ -1,6 +1,5 @@
 """What every distribution provides, and what the built-in families share."""
 
-import functools
 import math
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable
@@ -37,6 +36,17 @@ class Dist(Generic[A]):
         """The log density or log mass at `value`, and -inf outside the support."""
         raise NotImplementedError(f"{type(self).__name__} must define log_density(self, value)")
 
+    def log_densities(self, values: NDArray[Any]) -> Floats:
+        """The log density of each of an array of scalar values."""
+        return np.array([self.log_density(value) for value in values.tolist()], dtype=float)
+
+    def is_discrete(self) -> bool:
+        return False
+
+    def is_numeric(self) -> bool:
+        """Whether values are known to be numbers or arrays of them."""
+        return False
+
     def bounds(self) -> tuple[float, float]:
         """The least interval that holds the support; the whole line unless a subclass says."""
         return -math.inf, math.inf
@@ -69,6 +79,9 @@ class DiscreteDist(Dist[A]):
     def support(self) -> Iterable[A]:
         """Each possible value, once. It may be endless."""
         raise NotImplementedError(f"{type(self).__name__} must define support(self)")
+
+    def is_discrete(self) -> bool:
+        return True
 
     def mass(self, value: A) -> Weight:
         """The probability of `value`: a Fraction when the parameters make it rational."""
@@ -103,7 +116,6 @@ class Family(Dist[A]):
         return ()
 
     def is_numeric(self) -> bool:
-        """Whether values are numbers or arrays of them."""
         return True
 
     def parameters(self) -> dict[str, Any]:
@@ -131,23 +143,14 @@ class Family(Dist[A]):
         return f"{type(self).__name__}({arguments})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), **self.parameters()), ()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Family[A]":
-        return self
+        return _rebuild, (getattr(self, "scalar_family", type(self)), self.parameters())
 
 
-class Vectorised(Dist[A]):
-    """A distribution over numbers that can score a whole array at once."""
-
-    __slots__ = ()
-
-    @abstractmethod
-    def log_densities(self, values: Floats) -> Floats:
-        """The log density of each entry."""
+def _rebuild(family: Any, parameters: dict[str, Any]) -> Any:
+    return family(**parameters)
 
 
-class Elementwise(Family[A], Vectorised[A]):
+class Elementwise(Family[A]):
     """A family over numbers. With array parameters, its value is an array of independent ones.
 
     A family writes `draw` for scalar parameters. It writes `consistent`, `contains` and
@@ -177,6 +180,10 @@ class Elementwise(Family[A], Vectorised[A]):
         """log P(X <= value) and log P(X > value), for `low <= value < high` of the bounds."""
         raise NotImplementedError
 
+    def round_down(self, value: float) -> float:
+        """The greatest number, of the kind that the family draws, that is at most `value`."""
+        return value
+
     def sample(self, rng: Rng) -> A:
         value: A = self.draw(rng)
         return value
@@ -185,10 +192,14 @@ class Elementwise(Family[A], Vectorised[A]):
         number: Any = value
         return self.log_density_inside(number) if self.contains(number) else -math.inf
 
-    def log_densities(self, values: Floats) -> Floats:
+    def log_densities(self, values: NDArray[Any]) -> Floats:
         dist: Any = self._without_fractions()
+        values = values.astype(float, copy=False)
         with np.errstate(all="ignore"):
             return np.where(dist.contains(values), dist.log_density_inside(values), -math.inf)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Elementwise[A]":
+        return self
 
     def _without_fractions(self) -> "Elementwise[A]":
         """An equal distribution whose parameters numpy can compute with."""

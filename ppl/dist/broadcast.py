@@ -44,6 +44,9 @@ class Broadcast(Elementwise[Any]):
 
     scalar_family: Any
 
+    def valid(self) -> bool:
+        return all(element.valid() for element in self.elements())
+
     def value_shape(self) -> Shape:
         return max((getattr(value, "shape", ()) for value in self.parameters().values()), key=len)
 
@@ -75,9 +78,6 @@ class Broadcast(Elementwise[Any]):
     def marginal(self, present: Bools) -> Any:
         full = self._full_parameters()
         return self.scalar_family(**{name: array[present] for name, array in full.items()})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(self.scalar_family, **self.parameters()), ()
 
 
 class DiscreteBroadcast(Broadcast, DiscreteDist[Any]):

@@ -63,6 +63,9 @@ class Counts(Elementwise[A], DiscreteDist[A]):
     def contains(self, value: float) -> bool:
         return is_whole(value) & (value >= 0)
 
+    def round_down(self, value: float) -> int:
+        return math.floor(value)
+
     def support(self) -> Iterable[A]:
         counts: Iterable[Any] = integers(*self.bounds(), self.centre())
         return counts

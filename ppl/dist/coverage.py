@@ -2,16 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from typing import Any
 
-from ppl.dist.base import DiscreteDist, Dist, Family
+from ppl.dist.base import DiscreteDist, Dist, Elementwise, Family
 from ppl.dist.broadcast import Broadcast
 from ppl.dist.counts import Counts
 from ppl.dist.frozen import ScipyUnivariate
+from ppl.dist.iid import IID
+from ppl.dist.mixture import Mixture
+from ppl.dist.vectors import Dirichlet, MvNormal
 from ppl.errors import ModelError
 
-_VALUES_TRIED = 50  # of a support that may be endless
+_VALUES_TRIED = 100  # of a long support, when the proposal's is long too
 
 
 def check_proposal(dist: Dist[Any], proposal: Dist[Any]) -> None:
@@ -34,9 +37,16 @@ def _gap(dist: Dist[Any], proposal: Dist[Any]) -> str | None:
         shape, proposed = dist.value_shape(), proposal.value_shape()
         if shape != proposed and shape is not None and proposed is not None:
             return f"it draws values of shape {proposed}, not {shape}"
-    if isinstance(dist, Broadcast) and isinstance(proposal, Broadcast):
-        return next(filter(None, map(_gap, dist.elements(), proposal.elements())), None)
-    if type(dist).bounds is not Dist.bounds:
+    if isinstance(dist, Broadcast | IID) and isinstance(proposal, Broadcast | IID):
+        return _first_gap(zip(dist.elements(), proposal.elements()))
+    if isinstance(dist, Mixture):
+        return _first_gap((component, proposal) for component, _ in dist.shares())
+    on_simplex = isinstance(dist, Dirichlet)
+    if on_simplex != isinstance(proposal, Dirichlet) and isinstance(
+        proposal if on_simplex else dist, Broadcast | IID | MvNormal
+    ):
+        return "only one of them draws vectors that sum to 1"
+    if _knows_bounds(dist):
         (low, high), (first, last) = dist.bounds(), proposal.bounds()
         if first > low or last < high:
             return f"it draws only from {first} to {last}, not from {low} to {high}"
@@ -45,6 +55,17 @@ def _gap(dist: Dist[Any], proposal: Dist[Any]) -> str | None:
     ):
         return _missed_value(dist, proposal)
     return None
+
+
+def _first_gap(pairs: Iterable[tuple[Dist[Any], Dist[Any]]]) -> str | None:
+    return next(filter(None, itertools.starmap(_gap, pairs)), None)
+
+
+def _knows_bounds(dist: Dist[Any]) -> bool:
+    """The default bounds, the whole line, say nothing of where the support ends."""
+    if isinstance(dist, IID):
+        return _knows_bounds(dist.dist)
+    return isinstance(dist, Elementwise | MvNormal) or type(dist).bounds is not Dist.bounds
 
 
 def _is_continuous(dist: Dist[Any]) -> bool:
@@ -56,12 +77,11 @@ def _is_continuous(dist: Dist[Any]) -> bool:
 
 def _missed_value(dist: DiscreteDist[Any], proposal: Dist[Any]) -> str | None:
     values = dist.support()
-    if not isinstance(values, Sized):
-        # One value more than a finite proposal has must show a gap, if there are so many.
-        offered = proposal.support() if isinstance(proposal, DiscreteDist) else None
-        values = itertools.islice(
-            values, len(offered) + 1 if isinstance(offered, Sized) else _VALUES_TRIED
-        )
+    offered = proposal.support() if isinstance(proposal, DiscreteDist) else None
+    if isinstance(offered, Sized):  # more values than it has must show a gap
+        values = itertools.islice(values, _VALUES_TRIED + len(offered))
+    elif not isinstance(values, list | tuple):
+        values = itertools.islice(values, _VALUES_TRIED)
     for value in values:
         if proposal.log_density(value) == -math.inf and dist.mass(value):
             return f"it never draws {value!r}"

@@ -35,7 +35,14 @@ def plain(value: Any) -> Any:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, Real)
+    return isinstance(value, float | int | Real)
+
+
+def as_array(items: Sequence[Any]) -> NDArray[Any]:
+    """A 1-D array: numeric if the items are, and otherwise of the very objects."""
+    if all(map(is_number, items)):
+        return np.array(items)
+    return np.fromiter(items, dtype=object, count=len(items))
 
 
 def entries(data: Any) -> tuple[NDArray[Any], Bools]:

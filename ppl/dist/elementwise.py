@@ -40,8 +40,18 @@ def elementwise(declared: _Family) -> _Family:
         setattr(family, name, method)
     family.sample = family.draw  # saves a call
     family.domains = {field.name: _domain(field) for field in attrs.fields(family)}
+    family.__init_subclass__ = classmethod(_refuse_subclass)
     completed: _Family = family
     return completed
+
+
+def _refuse_subclass(subclass: type) -> None:
+    """Arrays are scored by the family's formula, which would bypass a subclass's methods."""
+    if "scalar_family" not in vars(subclass):
+        raise TypeError(
+            f"{subclass.__name__} cannot extend a built-in family. Subclass Dist, and call the "
+            "family from your sample and log_density."
+        )
 
 
 def _domain(field: Any) -> Domain:

@@ -1,7 +1,6 @@
 """Distributions given by a table of weights."""
 
 import bisect
-import copy
 import itertools
 import math
 import reprlib
@@ -247,9 +246,5 @@ class Choice(Family[A], DiscreteDist[A]):
 
     def key(self) -> Hashable:
         # 1, 1.0 and True are equal, yet a model can tell them apart.
-        values = tuple((type(value), lookup_key(value)) for value in self.values)
-        return values, tuple(self.weights or ())
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Choice[A]":
-        """The values may be a particle's own mutable objects, which must stay aliased."""
-        return Choice(copy.deepcopy(self.values, memo), self.weights)
+        values: Any = tuple((type(value), lookup_key(value)) for value in self.values)
+        return values, hashable(self.weights)

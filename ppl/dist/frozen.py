@@ -1,13 +1,15 @@
 """Frozen scipy.stats distributions, as distributions of this library."""
 
 import math
+import reprlib
 from collections.abc import Iterable
 from typing import Any
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 
-from ppl.dist.base import Bools, DiscreteDist, Dist, Shape, Vectorised
+from ppl.dist.base import Bools, DiscreteDist, Dist, Shape
 from ppl.dist.broadcast import check_shape, check_shapes, total_log_density
 from ppl.dist.supports import integers
 from ppl.errors import ModelError
@@ -40,19 +42,22 @@ class Scipy(Dist[Any]):
         except (ValueError, np.linalg.LinAlgError):  # how scipy says "outside the support"
             return -math.inf
 
+    def is_numeric(self) -> bool:
+        return True
+
     def value_shape(self) -> Shape:
         return tuple(np.shape(self.sample(Rng(lambda: 0.5))))
 
 
-class ScipyUnivariate(Scipy, Vectorised[Any]):
+class ScipyUnivariate(Scipy):
     __slots__ = ()
 
     def log_density(self, value: Any) -> float:
         check_shape(self, np.shape(value))
-        return total_log_density(self._scores(value))
+        return total_log_density(self.log_densities(np.asarray(value)))
 
-    def log_densities(self, values: Floats) -> Floats:
-        return self._scores(values)
+    def log_densities(self, values: NDArray[Any]) -> Floats:
+        return self._scores(values.astype(float, copy=False))
 
     def value_shape(self) -> Shape:
         return np.broadcast_shapes(*map(np.shape, (*self.frozen.args, *self.frozen.kwds.values())))
@@ -84,13 +89,13 @@ class ScipyDiscrete(ScipyUnivariate, DiscreteDist[Any]):
         return (value for value in values if self.log_density(value) > -math.inf)
 
 
-def wrap_scipy(frozen: Any) -> Dist[Any] | None:
+def _wrap(frozen: Any) -> Dist[Any] | None:
     """The distribution, if this is a frozen one of scipy.stats. It imports nothing."""
     kinds = {kind.__name__ for kind in type(frozen).__mro__}
     if "multi_rv_frozen" in kinds:
         return Scipy(frozen)
     if "rv_sample" in kinds or "rv_histogram" in kinds:  # these have no parameters to freeze
-        return wrap_scipy(frozen())
+        return _wrap(frozen())
     if "rv_frozen" not in kinds:
         return None
     dist = ScipyUnivariate(frozen)
@@ -104,3 +109,19 @@ def wrap_scipy(frozen: Any) -> Dist[Any] | None:
             )
     listable = "rv_discrete_frozen" in kinds and dist.value_shape() == ()
     return ScipyDiscrete(frozen) if listable else dist
+
+
+def as_dist(given: Any) -> Dist[Any]:
+    """A distribution as it is, or a frozen scipy.stats one wrapped."""
+    if isinstance(given, Dist):
+        return given
+    wrapped = _wrap(given)
+    if wrapped is not None:
+        return wrapped
+    if isinstance(given, type) and issubclass(given, Dist):
+        remedy = f"Call it with its parameters: {given.__name__}(...)."
+    elif type(given).__module__.startswith("scipy.stats"):
+        remedy = "Use a classic scipy.stats distribution with its parameters, as in norm(0, 1)."
+    else:
+        remedy = "Use one from ppl.dist, a frozen scipy.stats one, or your own subclass of Dist."
+    raise ModelError(f"{reprlib.repr(given)} is not a distribution. {remedy}")

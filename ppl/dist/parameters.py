@@ -44,7 +44,7 @@ class _Listed(Protocol[_Array_co]):
     """A list or tuple of numbers. `__reduce__` yields Any, which leaves the value's type open."""
 
     def __getitem__(self, index: int, /) -> "Scalar | _Listed[Any]": ...
-    def __len__(self) -> int: ...
+    def __contains__(self, item: float, /) -> bool: ...
     def __reduce__(self) -> str | tuple[_Array_co, ...]: ...
 
 
@@ -138,6 +138,18 @@ def _numeric_array(given: Any) -> NDArray[Any] | None:
     if array.dtype == object and all(isinstance(x, RealNumber | LogFloat) for x in array.flat):
         return array if all(type(x) in (int, Fraction) for x in array.flat) else array.astype(float)
     return None
+
+
+def as_number(given: Any, family: str, name: str, domain: Domain) -> Any:
+    """One checked number."""
+    number = as_numbers(given, family, name)
+    if type(number) is np.ndarray:
+        raise ModelError(
+            f"{family}'s {name} must be one number, but it has shape {number.shape}. "
+            "Loop over its entries."
+        )
+    domain.check(number, family, name)
+    return number
 
 
 def as_vector(given: Any, family: str, name: str, domain: Domain) -> NDArray[Any]:

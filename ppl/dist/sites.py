@@ -8,33 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.dist.base import DiscreteDist, Dist, Family, Vectorised
+from ppl.dist.base import DiscreteDist, Dist
 from ppl.dist.broadcast import check_shape, total_log_density
 from ppl.dist.coverage import check_proposal
-from ppl.dist.data import entries, is_container, is_missing, is_number, plain
+from ppl.dist.data import as_array, entries, is_container, is_missing, is_number, plain
 from ppl.dist.finite import Choice
-from ppl.dist.frozen import Scipy, wrap_scipy
+from ppl.dist.frozen import as_dist
 from ppl.dist.supports import joint_mass
 from ppl.errors import ModelError
 from ppl.numerics.weights import LogFloat, Weight
 
 __all__ = ["as_dist", "check_proposal", "observed_log_density", "observed_weight"]
-
-
-def as_dist(given: Any) -> Dist[Any]:
-    """A distribution as it is, or a frozen scipy.stats one wrapped."""
-    if isinstance(given, Dist):
-        return given
-    wrapped = wrap_scipy(given)
-    if wrapped is not None:
-        return wrapped
-    if isinstance(given, type) and issubclass(given, Dist):
-        remedy = f"Call it with its parameters: {given.__name__}(...)."
-    elif type(given).__module__.startswith("scipy.stats"):
-        remedy = "Use a classic scipy.stats distribution with its parameters, as in norm(0, 1)."
-    else:
-        remedy = "Use one from ppl.dist, a frozen scipy.stats one, or your own subclass of Dist."
-    raise ModelError(f"{reprlib.repr(given)} is not a distribution. {remedy}")
 
 
 def observed_log_density(dist: Dist[Any], value: Any, skip_missing: bool) -> float:
@@ -67,9 +51,7 @@ def observed_weight(dist: Dist[Any], value: Any, skip_missing: bool) -> Weight:
 def _repeated_log_density(dist: Dist[Any], values: NDArray[Any]) -> float:
     if not values.size:
         return 0.0
-    if isinstance(dist, Vectorised):
-        return total_log_density(dist.log_densities(values.astype(float, copy=False)))
-    return total_log_density(np.array([dist.log_density(value) for value in values.tolist()]))
+    return total_log_density(dist.log_densities(values))
 
 
 def _observation(dist: Dist[Any], value: Any, skip_missing: bool) -> tuple[Dist[Any], Any, bool]:
@@ -100,7 +82,7 @@ def _observation(dist: Dist[Any], value: Any, skip_missing: bool) -> tuple[Dist[
         dist = dist if shape == () else dist.marginal(~missing)
     if values.dtype == object:
         _check_numbers(dist, values.ravel().tolist())
-        values = values if shape == () else np.array(values.tolist())
+        values = values if shape == () else as_array(values.ravel().tolist()).reshape(values.shape)
     return (dist, values.ravel(), True) if shape == () else (dist, values, False)
 
 
@@ -112,7 +94,7 @@ def _whole_observation(dist: Dist[Any], value: Any, skip_missing: bool) -> tuple
             _allow_missing(skip_missing, _where_missing(missing))
             if missing.all():
                 return dist, np.empty(0), True
-            return dist.marginal(~missing), np.array(values[~missing].tolist()), False
+            return dist.marginal(~missing), as_array(values[~missing].tolist()), False
         if hasattr(value, "__array__"):
             value = values
     return dist, value, False
@@ -135,13 +117,9 @@ def _allow_missing(skip_missing: bool, found: str) -> None:
         )
 
 
-def _is_numeric(dist: Dist[Any]) -> bool:
-    return dist.is_numeric() if isinstance(dist, Family) else isinstance(dist, Scipy)
-
-
 def _check_numbers(dist: Dist[Any], values: list[Any]) -> None:
     for value in values:
-        if not is_number(value) and _is_numeric(dist):
+        if not is_number(value) and dist.is_numeric():
             raise ModelError(
                 f"{type(dist).__name__} is a distribution over numbers, but the observed value "
                 f"is {reprlib.repr(value)}. Pass a number, or a list or array of numbers."

@@ -70,19 +70,23 @@ def gamma_tails(shape: float, x: float) -> tuple[float, float]:
 def beta_tails(a: float, b: float, log_x: float, log_rest: float) -> tuple[float, float]:
     """The tails of Beta(a, b) at x, from log(x) and log(1 - x)."""
     front = a * log_x + b * log_rest - log_beta(a, b)
-    x = math.exp(log_x)
-    if x < (a + 1) / (a + b + 2):
-        return from_lower(front - math.log(a * _beta_fraction(a, b, x)))
-    return from_upper(front - math.log(b * _beta_fraction(b, a, math.exp(log_rest))))
+    x, rest = math.exp(log_x), math.exp(log_rest)
+    if x * (b + 1) < rest * (a + 1):
+        return from_lower(front - math.log(_beta_fraction(a, b, x, rest)))
+    return from_upper(front - math.log(_beta_fraction(b, a, rest, x)))
 
 
-def _beta_fraction(a: float, b: float, x: float) -> float:
-    fraction, c, d, m = 1.0, 1.0, 0.0, 0.0
-    while True:
-        c, d = _lentz(-(a + m) * (a + b + m) * x / ((a + 2 * m) * (a + 2 * m + 1)), 1.0, c, d)
-        fraction *= c * d
-        if not abs(c * d - 1) > _PRECISION:
-            return fraction
+def _beta_fraction(a: float, b: float, x: float, rest: float) -> float:
+    """DiDonato and Morris's continued fraction, which stays accurate when x rounds to 1."""
+    offset = a * rest - b * x + 1
+    fraction = a / (a + 1) * offset
+    c, d, m = fraction, 0.0, 0.0
+    while abs(c * d - 1) > _PRECISION:
         m += 1.0
-        c, d = _lentz(m * (b - m) * x / ((a + 2 * m - 1) * (a + 2 * m)), 1.0, c, d)
+        odd = a + (2 * m - 1)
+        shared = m * (b - m) * x / odd
+        numerator = (a + (m - 1)) / odd * (a + b + (m - 1)) * x * shared
+        denominator = m + shared + (a + m) / (odd + 2) * (offset + m * (1 + rest))
+        c, d = _lentz(numerator, denominator, c, d)
         fraction *= c * d
+    return fraction

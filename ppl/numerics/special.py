@@ -79,14 +79,14 @@ def lgamma(x: float) -> float:
     return math.inf if x > 2e305 else math.lgamma(x)
 
 
-@_with_arrays(lambda x: np.isfinite(x) & (np.floor(x) == x))
-def is_whole(x: float) -> bool:
-    return isinstance(x, int) or (math.isfinite(x) and _floor(x) == x)
+def _is_whole(x: float) -> bool:
+    return isinstance(x, int) or (math.isfinite(x) and bool(np.floor(x) == x))
 
 
-@native_form(np.floor)
-def _floor(x: float) -> float:
-    return math.floor(x)
+@native_form(_is_whole)
+def is_whole(x: Any) -> bool:
+    whole: bool = np.isfinite(x) & (np.floor(x) == x) if type(x) is ndarray else x % 1 == 0
+    return whole
 
 
 @_with_arrays(np.any)
