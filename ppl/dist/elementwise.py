@@ -30,6 +30,7 @@ def elementwise(declared: _Family) -> _Family:
     namespace = {
         "__name__": __name__,
         "Fraction": Fraction,
+        "float64": np.float64,
         "is_whole": is_whole,
         "settle": _settle,
     }
@@ -61,6 +62,7 @@ def _domain(field: Any) -> Domain:
 
 def _source(family: Any) -> str:
     fields = attrs.fields(family)
+    names = [field.name for field in fields]
     positional = [_argument(field) for field in fields if not field.kw_only]
     keywords = [_argument(field) for field in fields if field.kw_only]
     signature = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
@@ -69,9 +71,12 @@ def _source(family: Any) -> str:
     valid = [_test(field, f"self.{field.name}", check_type=False) for field in fields]
     lines = [
         f"def __init__({signature}):",
-        *(f"    self.{field.name} = {field.name}" for field in fields),
+        *(f"    self.{name} = {name}" for name in names),
         f"    if not ({' and '.join(plain + joint)}):",
-        "        settle(self)",
+        # Entries of arrays are common parameters, and need none of the general conversion.
+        *(f"        if type({x}) is float64: self.{x} = {x} = float({x})" for x in names),
+        f"        if not ({' and '.join(plain + joint)}):",
+        "            settle(self)",
         "def valid(self):",
         f"    return {' and '.join(valid + joint)}",
     ]
