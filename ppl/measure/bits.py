@@ -1,6 +1,6 @@
 """Samplers as functions of a stream of fair bits, and the measures that they push forward."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from fractions import Fraction
 from itertools import count
 from typing import TypeAlias, TypeVar
@@ -30,8 +30,10 @@ class BitStream:
     stride: int = 1
 
     @classmethod
-    def of(cls, bits: Iterable[int]) -> "BitStream":
+    def of(cls, bits: Sequence[int]) -> "BitStream":
         """The stream that begins with these bits, a finite list."""
+        if not isinstance(bits, Sized):
+            raise TypeError(f"the bits must be a finite list, but they are {bits!r}.")
         known = {}
         for position, bit in enumerate(bits):
             if bit not in (0, 1):

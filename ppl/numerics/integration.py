@@ -98,7 +98,7 @@ class _Affine:
 
     def _add(self, other: "_Affine") -> "_Affine":
         if self.slope and other.slope and self.index != other.index:
-            raise NotIntegrableError("it adds two different uniforms")
+            raise NotIntegrableError("it adds two uniforms")
         index = self.index if self.slope else other.index
         return _Affine(self.cell, self.offset + other.offset, self.slope + other.slope, index)
 

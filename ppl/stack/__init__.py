@@ -4,6 +4,7 @@ from ppl.numerics.resampling import Resampler
 from ppl.numerics.streams import Stream
 from ppl.stack.bits import BitRun, Bits
 from ppl.stack.enumeration import Aggr, Enum
+from ppl.stack.interpret import interpret
 from ppl.stack.kinds import K
 from ppl.stack.listing import List
 from ppl.stack.population import Pop, Population
@@ -65,6 +66,7 @@ __all__ = [
     "dwrand",
     "dwsample",
     "identity",
+    "interpret",
     "repeat",
     "smc",
     "until_done",

@@ -1,6 +1,6 @@
 """The base that reads an explicit list of fair bits."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Generic, Self, SupportsFloat, TypeVar
 
@@ -43,7 +43,7 @@ class Bits(Sequential):
     takes 52 bits for each uniform that it uses.
     """
 
-    def run(self, computation: K[Self, A], bits: Iterable[int]) -> BitRun[A]:
+    def run(self, computation: K[Self, A], bits: Sequence[int]) -> BitRun[A]:
         """Run on a finite list of bits."""
         read, drawn = BitStream.of(bits).reader(), list[int]()
 
