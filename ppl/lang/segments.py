@@ -20,7 +20,7 @@ from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.graph import LOOPS, SEEN
 from ppl.lang.lowering.lower import Lowered, lower
 from ppl.lang.lowering.source import future_flags, original_code, trust_nested
-from ppl.lang.lowering.syntax import at, call, load, store
+from ppl.lang.lowering.syntax import at, call, load, own_nodes, store
 from ppl.lang.lowering.usage import histories, only_read, uses
 
 HANDLER, LABEL, VALUES, SENT = ".handler", ".label", ".values", ".sent"
@@ -138,6 +138,10 @@ class _Generator:
         rewrite = _Rewrite(
             {id(name): kind for name, kind in uses(block) if name.id in self.histories}
         )
+        for node in [n for statement in block.statements for n in own_nodes(statement)]:
+            if isinstance(node, ast.Return):  # inside a statement that was not split
+                nothing = ast.Constant(None)
+                node.value = _tuple([nothing, node.value or nothing, nothing])
         statements = [*block.statements, *self._exit(label, block.exit)]
         module = rewrite.visit(ast.Module(statements, []))
         return [at(block.place, statement) for statement in module.body]

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -41,9 +41,13 @@ def jumps_out(node: ast.AST, *kinds: type[ast.stmt]) -> bool:
 
 def at(place: ast.AST, node: Node) -> Node:
     """Give the new parts of a node the position of `place`, so errors name the user's line."""
+    start: Any = place
+    if start.end_lineno != start.lineno:  # Python would blame a method call on the last line
+        line, column = start.lineno, start.col_offset
+        start = ast.Pass(lineno=line, end_lineno=line, col_offset=column, end_col_offset=column)
     for inner in ast.walk(node):
         if "lineno" in inner._attributes and not hasattr(inner, "lineno"):
-            ast.copy_location(inner, place)
+            ast.copy_location(inner, start)
     return node
 
 
