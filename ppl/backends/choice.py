@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from ppl.backends.executor import Executor
 from ppl.backends.interpreted import Interpreted
+from ppl.backends.outcome import Particles
 from ppl.backends.plan import NoPlan, Plan, plan_of
 from ppl.backends.population import Population
 from ppl.backends.reference import run_by_apply
@@ -14,7 +15,6 @@ from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Seed, Stream
 from ppl.numerics.weights import effective_size, log_total, scaled
-from ppl.results import Posterior
 from ppl.stack import InferenceTransformation
 
 Backend: TypeAlias = Literal["auto", "native", "python", "replay"]
@@ -27,7 +27,7 @@ def check_backend(backend: str) -> None:
 
 def run_pipeline(
     pipeline: InferenceTransformation[Any, Any], prepared: Prepared, seed: Seed, backend: Backend
-) -> Posterior[Any]:
+) -> Particles:
     check_backend(backend)
     try:
         plan = plan_of(pipeline)
@@ -41,7 +41,7 @@ def run_pipeline(
     return run_plan(plan, prepared, seed, backend)
 
 
-def run_plan(plan: Plan, prepared: Prepared, seed: Seed, backend: Backend) -> Posterior[Any]:
+def run_plan(plan: Plan, prepared: Prepared, seed: Seed, backend: Backend) -> Particles:
     """With "auto", a back end that finds that it cannot go on hands the whole job to the next."""
     check_backend(backend)
     start = Stream.from_seed(seed).start
@@ -51,7 +51,7 @@ def run_plan(plan: Plan, prepared: Prepared, seed: Seed, backend: Backend) -> Po
         try:
             population: Population = Native(prepared, plan, Stream(start))
             Executor(population).run(plan.operations)
-            return _posterior(population, plan, prepared)
+            return _finished(population, plan, prepared)
         except NotNative:
             if backend == "native":
                 raise
@@ -68,19 +68,19 @@ def run_plan(plan: Plan, prepared: Prepared, seed: Seed, backend: Backend) -> Po
 
 def _interpret(
     plan: Plan, prepared: Prepared, stream: Stream, backend: str, reason: NeedsReplay | None = None
-) -> Posterior[Any]:
+) -> Particles:
     with prepared.guarded(repeatable=backend == "replay" and plan.resamples):
         population = Interpreted(prepared, plan, stream, backend, reason)
         Executor(population, prepared.check_unchanged).run(plan.operations)
-    return _posterior(population, plan, prepared)
+    return _finished(population, plan, prepared)
 
 
-def _posterior(population: Population, plan: Plan, prepared: Prepared) -> Posterior[Any]:
+def _finished(population: Population, plan: Plan, prepared: Prepared) -> Particles:
     alive = population.alive()
     log_weights, huge = population.relative_weights(alive)
     just_resampled = population.last_ess and (log_weights == log_weights[:1]).all()
     sites = population.sites(alive, repeating_names(prepared.model.function))
-    return Posterior(
+    return Particles(
         values=lambda: population.values(alive),
         log_weights=log_weights,
         sites=sites,

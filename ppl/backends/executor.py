@@ -130,7 +130,7 @@ class Executor:
 
     def _replace(self, sources: Ints, log_weights: Floats, huge_weights: Floats) -> None:
         self.population.copy(None, sources)
-        self.population.log_weights, self.population.huge_weights = log_weights, huge_weights
+        self.population.set_weights(log_weights, huge_weights)
 
     def _draw(self, resample: Resample, slots: Ints) -> tuple[Ints, float, float] | None:
         """The ancestors' slots and each offspring's log weight, if resampling is due."""

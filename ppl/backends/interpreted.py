@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends.outcome import Visits
 from ppl.backends.plan import Pauses, Plan
 from ppl.backends.population import HUGE, Population
 from ppl.backends.sites import sites_of
@@ -25,7 +26,6 @@ from ppl.lang.sharing import Shared
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.streams import Stream
 from ppl.numerics.weights import as_weight, checked_log_weight, log_of
-from ppl.results import Site
 
 _SLOW_REPLAY = 200_000  # effects performed again
 
@@ -206,7 +206,7 @@ class Interpreted(Population):
     def values(self, slots: Ints) -> list[Any]:
         return [self._runs[slot].result for slot in slots.tolist()]
 
-    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Site]]:
+    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]:
         return sites_of([self._records[slot] for slot in slots.tolist()], repeating)
 
     def scout(self) -> Population:

@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Loop
 from ppl.errors import Line
 from ppl.lang.addresses import Station
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.resampling import Resampler
-from ppl.results import Site
-from ppl.results.columns import Column
 
 HUGE = 2.0**24
 """Log weights beyond this are summed apart, or rounding would wipe out the others."""
@@ -46,6 +45,9 @@ class Population(ABC):
 
     def alive(self) -> Ints:
         return np.flatnonzero(self.log_weights > -math.inf)
+
+    def set_weights(self, log_weights: Floats, huge_weights: Floats) -> None:
+        self.log_weights, self.huge_weights = log_weights, huge_weights
 
     def run_fused(self, loop: Loop, most: int) -> int:
         """Run up to `most` whole iterations of the loop in one go, if possible, and count them."""
@@ -81,7 +83,7 @@ class Population(ABC):
     def values(self, slots: Ints) -> Column: ...
 
     @abstractmethod
-    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Site]]: ...
+    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]: ...
 
     @abstractmethod
     def scout(self) -> "Population | None":

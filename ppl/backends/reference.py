@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends.outcome import Particles
 from ppl.backends.sites import sites_of
 from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Stream
 from ppl.numerics.weights import effective_size, log_of, log_total, scaled
-from ppl.results import Posterior
 from ppl.stack import InferenceTransformation, Pop, Sampler
 from ppl.stack.interpret import Interpreter
 
 
 def run_by_apply(
     pipeline: InferenceTransformation[Any, Any], prepared: Prepared, stream: Stream, backend: str
-) -> Posterior[Any]:
+) -> Particles:
     interpreter = Interpreter(prepared, pipeline.source, backend == "replay", backend == "auto")
     pop = pipeline.target
     with prepared.guarded(repeatable=True):
@@ -37,7 +37,7 @@ def run_by_apply(
     merged: defaultdict[int, float] = defaultdict(float)
     for outcome, weight in zip(outcomes, scaled(log_weights)[0]):
         merged[id(outcome.last_score or outcome)] += weight
-    return Posterior(
+    return Particles(
         values=lambda: [outcome.value for outcome in outcomes],
         log_weights=log_weights,
         sites=sites_of([o.records for o in outcomes], repeating_names(prepared.model.function)),

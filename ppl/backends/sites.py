@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ppl.backends.outcome import Visits
 from ppl.lang.records import Records, in_order
-from ppl.results import Site
 
 
-def sites_of(chains: Sequence[Records], repeating: set[str]) -> dict[str, Callable[[], Site]]:
+def sites_of(chains: Sequence[Records], repeating: set[str]) -> dict[str, Callable[[], Visits]]:
     names: dict[str, None] = {}
     seen: set[int] = set()
     for chain in chains:
@@ -30,10 +30,10 @@ def sites_of(chains: Sequence[Records], repeating: set[str]) -> dict[str, Callab
                 links.append(link)
         return visits
 
-    def site(name: str) -> Site:
+    def site(name: str) -> Visits:
         particles, links = by_name()[name]
         counts = np.bincount(particles, minlength=len(chains))
         origins = np.fromiter(map(id, links), np.int64, len(links))
-        return Site([link[1] for link in links if link], counts, name in repeating, origins)
+        return Visits([link[1] for link in links if link], counts, name in repeating, origins)
 
     return {name: functools.partial(site, name) for name in names}

@@ -6,7 +6,7 @@ import attrs
 
 from ppl.backends.choice import Backend, run_plan
 from ppl.backends.plan import plan_of
-from ppl.infer.pipelines import run
+from ppl.infer.pipelines import posterior_of, run
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
 from ppl.lang.prepared import Prepared
@@ -39,4 +39,4 @@ def prior(
 ) -> Posterior[A]:
     """Run the model forward, ignoring its observations, scores, conditions and proposals."""
     plan = attrs.evolve(plan_of(Pop(Sampler()).spawn(draws)), weighted=False)
-    return run_plan(plan, Prepared(m, max_steps), seed, backend)
+    return posterior_of(run_plan(plan, Prepared(m, max_steps), seed, backend))

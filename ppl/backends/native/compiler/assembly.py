@@ -1,0 +1,402 @@
+"""Write LLVM's text form, with scalars and vectors mixed freely."""
+
+import operator
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Literal, TypeAlias
+
+import attrs
+
+from ppl.backends.native.control import LANES
+
+Kind: TypeAlias = Literal["bool", "int", "float", "ref"]
+Operand: TypeAlias = "Scalar | float"
+
+_TYPES = {"bool": "i1", "int": "i64", "ref": "i64", "float": "double"}
+_SUFFIXES = {"i1": "i1", "i64": "i64", "double": "f64"}
+_ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
+_COMPARISONS = {
+    "lt": ("slt", "olt"),
+    "le": ("sle", "ole"),
+    "gt": ("sgt", "ogt"),
+    "ge": ("sge", "oge"),
+    "eq": ("eq", "oeq"),
+    "ne": ("ne", "une"),
+}
+_FOLDS: dict[str, Callable[[Any, Any], Any]] = {
+    name: getattr(operator, name + "_" * (name in ("and", "or")))
+    for name in ("add", "sub", "mul", "and", "or", "xor", *_COMPARISONS)
+}
+
+
+def type_of(kind: Kind, varying: bool) -> str:
+    return f"<{LANES} x {_TYPES[kind]}>" if varying else _TYPES[kind]
+
+
+def _binary(name: str, swap: bool = False) -> Callable[["Scalar", Operand], "Scalar"]:
+    return lambda self, other: self.code.binary(name, *((other, self) if swap else (self, other)))
+
+
+@attrs.define(eq=False)
+class Scalar:
+    """A machine number, or one for each lane. Its operators are the machine's, not Python's."""
+
+    code: "Code" = attrs.field(repr=False)
+    kind: Kind
+    varying: bool
+    text: str
+    literal: Any = None
+    numpy: bool = False
+    """Whether Python might hold it as a numpy scalar, which has rules of its own."""
+    origin: int | None = None
+    """Where in the heap it lies, if it is an input and so never changes."""
+
+    @property
+    def typed(self) -> str:
+        return f"{type_of(self.kind, self.varying)} {self.text}"
+
+    __add__, __radd__ = _binary("add"), _binary("add", True)
+    __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
+    __mul__, __rmul__ = _binary("mul"), _binary("mul", True)
+    __truediv__, __rtruediv__ = _binary("fdiv"), _binary("fdiv", True)
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lshift__, __rshift__ = _binary("shl"), _binary("lshr")
+    __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    equals, differs = _binary("eq"), _binary("ne")
+
+    def __invert__(self) -> "Scalar":
+        return self ^ (True if self.kind == "bool" else -1)
+
+    def __neg__(self) -> "Scalar":
+        return self.derive(f"fneg {self.typed}") if self.kind == "float" else 0 - self
+
+    def __abs__(self) -> "Scalar":
+        if self.kind == "float":
+            return self.code.intrinsic("fabs", self)
+        return (self < 0).choose(-self, self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a Scalar has no truth until the code runs")
+
+    def derive(self, instruction: str, kind: Kind | None = None) -> "Scalar":
+        return self.code.value(kind or self.kind, self.varying, instruction)
+
+    def choose(self, then: Operand, otherwise: Operand) -> "Scalar":
+        first, second = self.code.unify(
+            then, otherwise, varying=self.varying and self.literal is None
+        )
+        if self.literal is not None:
+            return first if self.literal else second
+        return first.derive(f"select {self.typed}, {first.typed}, {second.typed}")
+
+    def spread(self, varying: bool = True) -> "Scalar":
+        """The same number in every lane."""
+        if self.varying or not varying:
+            return self
+        vector = type_of(self.kind, True)
+        if self.literal is not None:
+            return attrs.evolve(self, varying=True, text=f"splat ({self.typed})")
+        one = self.code.value(
+            self.kind, True, f"insertelement {vector} poison, {self.typed}, i64 0"
+        )
+        return one.derive(
+            f"shufflevector {one.typed}, {vector} poison, <{LANES} x i32> zeroinitializer"
+        )
+
+    def to(self, kind: Kind) -> "Scalar":
+        """Convert the number. A float is truncated, and must be in range."""
+        if kind == self.kind:
+            return self
+        if kind == "bool":
+            return self.differs(0)
+        if self.literal is not None:
+            number = float(self.literal) if kind == "float" else int(self.literal)
+            return self.code.literal(number, kind).spread(self.varying)
+        if _TYPES[kind] == _TYPES[self.kind]:
+            return Scalar(self.code, kind, self.varying, self.text)
+        target = type_of(kind, self.varying)
+        if self.kind == "float":  # lanes that are switched off may hold anything
+            raw = self.derive(f"fptosi {self.typed} to {target}", kind)
+            return raw.derive(f"freeze {raw.typed}")
+        name = "sitofp" if self.kind != "bool" else "uitofp" if kind == "float" else "zext"
+        return self.derive(f"{name} {self.typed} to {target}", kind)
+
+    def bits(self, kind: Kind = "int") -> "Scalar":
+        """The same 64 bits as another kind. A bool is stored as 0 or 1."""
+        if (kind == "float") == (self.kind == "float"):
+            return self.to(kind)
+        return self.derive(f"bitcast {self.typed} to {type_of(kind, self.varying)}", kind)
+
+    def lane(self, index: Operand) -> "Scalar":
+        if not self.varying:
+            return self
+        return self.code.value(
+            self.kind, False, f"extractelement {self.typed}, {self.code.operand(index).typed}"
+        )
+
+    def any(self) -> "Scalar":
+        if self.literal is not None:
+            return self.code.literal(self.literal)
+        return self.lane_bits().differs(0) if self.varying else self
+
+    def lane_bits(self) -> "Scalar":
+        packed = self.code.value("int", False, f"bitcast {self.spread().typed} to i{LANES}")
+        return packed.derive(f"zext i{LANES} {packed.text} to i64")
+
+    def first_lane(self) -> "Scalar":
+        """The number of the first lane in which this is true."""
+        return self.code.call("llvm.cttz.i64", "int", False, self.lane_bits().typed, "i1 false")
+
+    def reduce(self, name: str) -> "Scalar":
+        start = ["double -0.0"] if name == "fadd" else []
+        function = f"llvm.vector.reduce.{name}.{_suffix(self)}"
+        return (
+            self.code.call(function, self.kind, False, *start, self.typed) if self.varying else self
+        )
+
+
+def _suffix(value: Scalar) -> str:
+    return f"v{LANES}" * value.varying + _SUFFIXES[_TYPES[value.kind]]
+
+
+@attrs.frozen
+class Variable:
+    code: "Code"
+    kind: Kind
+    varying: bool
+    name: str
+
+    def get(self) -> Scalar:
+        return self.code.value(
+            self.kind, self.varying, f"load {type_of(self.kind, self.varying)}, ptr {self.name}"
+        )
+
+    def set(self, value: Operand, mask: Scalar | None = None) -> None:
+        new = self.code.operand(value).to(self.kind).spread(self.varying)
+        if mask is not None and self.varying:
+            new = mask.choose(new, self.get())
+        self.code.line(f"store {new.typed}, ptr {self.name}")
+
+
+class Code:
+    """One function's text."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self.entry: list[str] = []
+        self.resets: list[str] = []
+        """Stores that zero the variables, for the caller to place."""
+        self.lines: list[str] = []
+        self._count = 0
+        self._open = True
+        numbers = ", ".join(f"i64 {lane}" for lane in range(LANES))
+        self.lane_numbers = Scalar(self, "int", True, f"<{numbers}>")
+
+    def name(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def line(self, text: str) -> None:
+        if not self._open:
+            self.start(self.name())
+        self.lines.append(text)
+
+    def value(self, kind: Kind, varying: bool, instruction: str) -> Scalar:
+        name = "%" + self.name()
+        self.line(f"{name} = {instruction}")
+        return Scalar(self, kind, varying, name)
+
+    def literal(self, number: Any, kind: Kind | None = None) -> Scalar:
+        kind = kind or (
+            "bool" if isinstance(number, bool) else "int" if isinstance(number, int) else "float"
+        )
+        if kind == "float":
+            text = "0x" + struct.pack(">d", number).hex().upper()
+        elif kind == "bool":
+            text = str(bool(number)).lower()
+        else:
+            text = str(number := (number + 2**63) % 2**64 - 2**63)
+        return Scalar(self, kind, False, text, number)
+
+    def operand(self, value: Operand) -> Scalar:
+        return value if isinstance(value, Scalar) else self.literal(value)
+
+    def unify(self, *operands: Operand, varying: bool = False) -> list[Scalar]:
+        values = [self.operand(operand) for operand in operands]
+        kinds = {value.kind for value in values}
+        order: tuple[Kind, ...] = ("float", "ref", "int", "bool")
+        kind = next(kind for kind in order if kind in kinds)
+        varying = varying or any(value.varying for value in values)
+        return [value.to(kind).spread(varying) for value in values]
+
+    def binary(self, name: str, left: Operand, right: Operand) -> Scalar:
+        a, b = self.operand(left), self.operand(right)
+        if name == "fdiv":
+            a = a.to("float")
+        elif (folded := self._folded(name, a, b)) is not None:
+            return folded
+        a, b = self.unify(a, b)
+        if name in _COMPARISONS:
+            if a.kind == "bool":
+                a, b = a.to("int"), b.to("int")
+            on_ints, on_floats = _COMPARISONS[name]
+            test = f"fcmp {on_floats}" if a.kind == "float" else f"icmp {on_ints}"
+            return a.derive(f"{test} {a.typed}, {b.text}", "bool")
+        name = _ON_FLOATS.get(name, name) if a.kind == "float" else name
+        return a.derive(f"{name} {a.typed}, {b.text}", "int" if a.kind == "ref" else None)
+
+    def _folded(self, name: str, a: Scalar, b: Scalar) -> Scalar | None:
+        """Index arithmetic and masks are folded here, so that shapes see their constants."""
+        if a.literal is not None and b.literal is not None and name in _FOLDS:
+            return self.literal(_FOLDS[name](a.literal, b.literal))
+        if a.kind != b.kind or a.kind == "float":
+            return None
+        for known, other in ((a, b), (b, a)):
+            if known.literal is None:
+                continue
+            if (name, known.literal) in (("add", 0), ("mul", 1), ("or", False)):
+                return other
+            if (name, known.literal) in (("mul", 0), ("and", False)):
+                return known
+            if a.kind == "bool" and known.literal and name in ("and", "or"):
+                return other if name == "and" else known
+        return a if name == "sub" and b.literal == 0 else None
+
+    def call(self, function: str, kind: Kind | None, varying: bool, *arguments: str) -> Any:
+        result = type_of(kind, varying) if kind else "void"
+        types = [a[: a.index(">") + 1] if a[0] == "<" else a.split()[0] for a in arguments]
+        self.declarations[function] = f"declare {result} @{function}({', '.join(types)})"
+        text = f"call {result} @{function}({', '.join(arguments)})"
+        return self.value(kind, varying, text) if kind else self.line(text)
+
+    def intrinsic(self, name: str, *operands: Operand) -> Scalar:
+        values = self.unify(*operands)
+        first = values[0]
+        result: Scalar = self.call(
+            f"llvm.{name}.{_suffix(first)}", first.kind, first.varying, *(v.typed for v in values)
+        )
+        return result
+
+    def variable(self, kind: Kind, varying: bool, reset: bool = True) -> Variable:
+        name, type = "%" + self.name(), type_of(kind, varying)
+        self.entry.append(f"{name} = alloca {type}")
+        (self.resets if reset else self.entry).append(f"store {type} zeroinitializer, ptr {name}")
+        return Variable(self, kind, varying, name)
+
+    @contextmanager
+    def at_entry(self) -> Iterator[None]:
+        """Emit straight-line code that runs once, before everything else."""
+        saved = self.lines, self._open
+        self.lines, self._open = self.entry, True
+        yield
+        self.lines, self._open = saved
+
+    def pointer(self, array: Scalar, index: Operand) -> str:
+        """Of a word of the array at this address."""
+        offset = self.operand(index)
+        base = self.value("int", False, f"inttoptr {array.typed} to ptr")
+        pointer = self.value(
+            "int", offset.varying, f"getelementptr i64, ptr {base.text}, {offset.typed}"
+        )
+        return f"<{LANES} x ptr> {pointer.text}" if offset.varying else f"ptr {pointer.text}"
+
+    def load(
+        self, array: Scalar, index: Operand, mask: Scalar | None = None, row: bool = False
+    ) -> Scalar:
+        """One word, one for each lane's own index, or a `row` of adjacent ones."""
+        pointer = self.pointer(array, index)
+        if pointer.startswith("ptr"):
+            return self.value("int", row, f"load {type_of('int', row)}, {pointer}, align 8")
+        assert mask is not None
+        zeros = self.literal(0).spread().typed
+        result: Scalar = self.call(
+            f"llvm.masked.gather.v{LANES}i64.v{LANES}p0",
+            "int",
+            True,
+            pointer,
+            "i32 8",
+            mask.spread().typed,
+            zeros,
+        )
+        return result
+
+    def store(
+        self, array: Scalar, index: Operand, value: Operand, mask: Scalar | None = None
+    ) -> None:
+        """A varying value at one index fills a row."""
+        pointer, word = self.pointer(array, index), self.operand(value).bits()
+        if not pointer.startswith("ptr"):
+            assert mask is not None
+            self.call(
+                f"llvm.masked.scatter.v{LANES}i64.v{LANES}p0",
+                None,
+                False,
+                word.spread().typed,
+                pointer,
+                "i32 8",
+                mask.spread().typed,
+            )
+            return
+        if word.varying and mask is not None:
+            word = mask.choose(word, self.load(array, index, row=True))
+        self.line(f"store {word.typed}, {pointer}, align 8")
+
+    def store_interleaved(self, array: Scalar, index: Scalar, fields: Sequence[Scalar]) -> None:
+        """Each lane's fields side by side, lane after lane: shuffles cost less than scatters."""
+        texts, width = [field.bits().spread().text for field in fields], LANES
+
+        def shuffle(first: str, second: str, order: Sequence[int]) -> str:
+            picks = f"<{len(order)} x i32> <{', '.join(f'i32 {i}' for i in order)}>"
+            return self.value(
+                "int",
+                True,
+                f"shufflevector <{width} x i64> {first}, <{width} x i64> {second}, {picks}",
+            ).text
+
+        while len(texts) > 1:
+            pairs = zip(texts[::2], [*texts[1::2], "poison"])
+            texts, width = [shuffle(a, b, range(2 * width)) for a, b in pairs], 2 * width
+        order = [field * LANES + lane for lane in range(LANES) for field in range(len(fields))]
+        self.line(
+            f"store <{len(order)} x i64> {shuffle(texts[0], 'poison', order)}, {self.pointer(array, index)}, align 8"
+        )
+
+    def start(self, label: str) -> None:
+        self.jump(label)
+        self.lines.append(f"{label}:")
+        self._open = True
+
+    def end(self, instruction: str) -> None:
+        if self._open:
+            self.lines.append(instruction)
+        self._open = False
+
+    def jump(self, label: str) -> None:
+        self.end(f"br label %{label}")
+
+    def jump_if(self, test: Scalar, label: str, rare: bool = False) -> None:
+        if test.literal is None:
+            otherwise, hint = self.name(), ', !prof !{!"branch_weights", i32 1, i32 2000}' * rare
+            self.end(f"br {test.typed}, label %{label}, label %{otherwise}{hint}")
+            self.start(otherwise)
+        elif test.literal:
+            self.jump(label)
+
+    @contextmanager
+    def only_if(self, test: Scalar, rare: bool = False) -> Iterator[None]:
+        inside, after = self.name(), self.name()
+        self.jump_if(test, inside, rare)
+        self.jump(after)
+        self.start(inside)
+        try:
+            yield
+        except BaseException:
+            self.end("unreachable")
+            raise
+        finally:
+            self.start(after)
+
+    def function(self, header: str) -> str:
+        body = "\n".join([*self.entry, *self.lines])
+        return "\n".join([*self.declarations.values(), f"define {header} #0 {{", body, "}"])

@@ -1,0 +1,115 @@
+"""The effects: draw, weigh, record, and pause where the plan says."""
+
+import functools
+import math
+from typing import Any
+
+from ppl.backends.native.compiler import arithmetic, calls, distributions, heap, operators
+from ppl.backends.native.compiler.assembly import Scalar
+from ppl.backends.native.compiler.emitter import Emitter
+from ppl.backends.native.compiler.values import (
+    NONE,
+    Const,
+    Struct,
+    Text,
+    Unsupported,
+    Value,
+    describe,
+    kind_of,
+)
+from ppl.backends.plan import Pauses
+from ppl.backends.population import HUGE
+from ppl.lang.effects import EFFECTS, SCORES
+from ppl.lang.messages import checked_truth
+from ppl.numerics.weights import as_weight, checked_log_weight
+
+
+def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
+    given = calls.bind(e, EFFECTS[kind], args, kwargs)
+    result, name = NONE, given.get("name", NONE)
+    if kind == "sample":
+        result = _sample(e, given["dist"], given["proposal"] if e.weighted else NONE)
+    elif kind in SCORES and e.weighted:
+        _weigh(
+            e,
+            e.number(
+                e.split(
+                    functools.partial(_LOG_WEIGHTS[kind], e),
+                    *(v for k, v in given.items() if k != "name"),
+                )
+            ),
+        )
+    if name != NONE:
+        e.split(lambda option: _record(e, option, given.get("value", result)), name)
+    if kind in SCORES and e.pauses is Pauses.AT_SCORES:
+        e.state.pause()
+    return result
+
+
+def _sample(e: Emitter, dist: Value, proposal: Value) -> Value:
+    if proposal == NONE:
+        return e.split(functools.partial(distributions.draw, e), dist)
+
+    def propose(dist: Value, proposal: Value) -> Value:
+        if proposal == NONE:
+            return Struct((distributions.draw(e, dist), Const(0.0)))
+        distributions.check_covers(e, dist, proposal)
+        value = distributions.draw(e, proposal)
+        densities = [
+            e.number(distributions.log_density(e, d, value)).to("float") for d in (dist, proposal)
+        ]
+        return Struct((value, densities[0] - densities[1]))
+
+    pair = e.split(propose, dist, proposal)
+    assert isinstance(pair, Struct)
+    _weigh(e, e.number(pair.parts[1]))
+    return pair.parts[0]
+
+
+def _score(e: Emitter, weight: Value) -> Value:
+    x = e.number(arithmetic.as_float_if_fraction(weight)).to("float")
+    e.check(~((x >= 0.0) & (x < math.inf)), as_weight, weight)
+    return Const(math.log(x.literal)) if x.literal else arithmetic.function(e, "log", x)
+
+
+def _condition(e: Emitter, holds: Value) -> Value:
+    x = e.number(holds)
+    e.check(e.code.literal(True) if x.kind == "float" else (x < 0) | (x > 1), checked_truth, holds)
+    return x.to("bool").choose(0.0, -math.inf)
+
+
+_LOG_WEIGHTS: dict[str, Any] = {
+    "observe": lambda e, *args: distributions.observed(e, *args),
+    "score": _score,
+    "factor": lambda e, log_weight: e.number(arithmetic.as_float_if_fraction(log_weight)),
+    "condition": _condition,
+}
+
+
+def _weigh(e: Emitter, log_weight: Scalar) -> None:
+    state, log_weight = e.state, log_weight.to("float")
+    ordinary, dead = abs(log_weight) < HUGE, log_weight.equals(-math.inf)
+    with e.code.only_if((e.mask & ~ordinary).any(), rare=True):
+        e.check(~(log_weight < math.inf), checked_log_weight, log_weight)
+        state.huge_weight.set(state.huge_weight.get() + log_weight, e.mask & ~ordinary & ~dead)
+        state.kill(dead)
+    state.log_weight.set(state.log_weight.get() + log_weight, e.mask & ordinary)
+    e.mask = e.mask & ~dead
+    e.stack[-1].stop_unless_any()
+
+
+def _record(e: Emitter, name: Value, value: Value) -> Value:
+    if name == NONE:
+        return NONE
+    numbered = (
+        isinstance(name, Struct)
+        and name.cls is Text
+        and all(kind_of(p) == "int" or operators.is_foldable(p) for p in name.parts)
+    )
+    if not numbered and not (isinstance(name, Const) and isinstance(name.value, str)):
+        raise Unsupported(
+            f"a site's name must be a string or an f-string of ints, not {describe(name)}."
+        )
+    link = Struct((e.state.records.get(), name, heap.persist(e, value, snapshot=True)))
+    e.state.records.set(heap.new_block(e, "record", link, heap.stored_shape(link), True))
+    return NONE

@@ -1,0 +1,192 @@
+"""Elementary functions and random numbers, without calls, so that they run in all lanes at once."""
+
+import math
+from collections.abc import Sequence
+
+from ppl.backends.native.compiler.assembly import Operand, Scalar
+from ppl.backends.native.control import LANES
+from ppl.numerics.streams import LAST_SHIFT, MIXING_ROUNDS
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 21 spare bits
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
+_ROUNDER_BITS = 0x4338000000000000
+_ONE_BITS, _ROOT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
+
+# Wichura's rational approximations to the normal quantile (algorithm AS 241), highest power first.
+_CENTRE = (
+    (
+        2509.0809287301227,
+        33430.57558358813,
+        67265.7709270087,
+        45921.95393154987,
+        13731.69376550946,
+        1971.5909503065513,
+        133.14166789178438,
+        3.3871328727963665,
+    ),
+    (
+        5226.495278852854,
+        28729.085735721943,
+        39307.89580009271,
+        21213.794301586597,
+        5394.196021424751,
+        687.1870074920579,
+        42.31333070160091,
+        1.0,
+    ),
+)
+_TAIL = (
+    (
+        0.0007745450142783414,
+        0.022723844989269184,
+        0.2417807251774506,
+        1.2704582524523684,
+        3.6478483247632045,
+        5.769497221460691,
+        4.630337846156546,
+        1.4234371107496835,
+    ),
+    (
+        1.0507500716444169e-09,
+        0.0005475938084995345,
+        0.015198666563616457,
+        0.14810397642748008,
+        0.6897673349851,
+        1.6763848301838038,
+        2.053191626637759,
+        1.0,
+    ),
+)
+_FAR_TAIL = (
+    (
+        2.0103343992922881e-07,
+        2.7115555687434876e-05,
+        0.0012426609473880784,
+        0.026532189526576124,
+        0.29656057182850487,
+        1.7848265399172913,
+        5.463784911164114,
+        6.657904643501103,
+    ),
+    (
+        2.0442631033899397e-15,
+        1.421511758316446e-07,
+        1.8463183175100548e-05,
+        0.0007868691311456133,
+        0.014875361290850615,
+        0.1369298809227358,
+        0.599832206555888,
+        1.0,
+    ),
+)
+
+
+def _fused(a: Scalar, b: Operand, c: Operand) -> Scalar:
+    return a.code.intrinsic("fmuladd", a, b, c)
+
+
+def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
+    """By Estrin's scheme, whose steps do not wait for each other as Horner's do."""
+    terms: list[Operand] = list(reversed(coefficients))
+    while len(terms) > 1:
+        paired = [_fused(x, high, low) for low, high in zip(terms[::2], terms[1::2])]
+        terms, x = [*paired, *terms[2 * len(paired) :]], x * x
+    return x.code.operand(terms[0])
+
+
+def exp(x: Scalar) -> Scalar:
+    x = (x > 710.0).choose(710.0, x)
+    x = (x < -746.0).choose(-746.0, x)
+    shifted = _fused(x, 1 / math.log(2), _ROUNDER)
+    whole = shifted - _ROUNDER
+    rest = _fused(whole, -_LN2_LOW, _fused(whole, -_LN2_HIGH, x))
+    series = _polynomial(rest, [1 / math.factorial(n) for n in range(13, 1, -1)])
+    # The power of two is applied in two halves, so that subnormal results come out right.
+    biased = shifted.bits() - (_ROUNDER_BITS - 2046)
+    half = biased >> 1
+    mantissa = 1.0 + _fused(rest * rest, series, rest)
+    return mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
+
+
+def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
+    """For a positive, finite x that is not subnormal; `shift` is added to its exponent."""
+    bits = x.bits() + (_ONE_BITS - _ROOT_HALF_BITS)
+    exponent = ((bits >> 52) + _ROUNDER_BITS).bits("float") - (_ROUNDER + 1023 - shift)
+    f = ((bits & (2**52 - 1)) + _ROOT_HALF_BITS).bits("float") - 1.0
+    s = f / (2.0 + f)
+    square = s * s
+    series = square * _polynomial(square, [2 / (2 * n + 1) for n in range(10, 0, -1)])
+    half = 0.5 * f * f
+    small = _fused(s, half + series, exponent * _LN2_LOW)
+    return _fused(exponent, _LN2_HIGH, f - (half - small))
+
+
+def log(x: Scalar) -> Scalar:
+    tiny = x < 2.0**-1000
+    result = _log_of_normal(tiny.choose(x * 2.0**100, x), tiny.choose(-100.0, 0.0))
+    special = x.equals(0.0).choose(-math.inf, (x > 0.0).choose(x, math.nan))
+    return ((x > 0.0) & (x < math.inf)).choose(result, special)
+
+
+def log1p(x: Scalar) -> Scalar:
+    """The log of the rounded sum, and a first-order term for what the rounding lost."""
+    rounded = 1.0 + x
+    lost = (x - (rounded - 1.0)) / rounded
+    return log(rounded) + ((rounded > 0.0) & (x < 2.0**53)).choose(lost, 0.0)
+
+
+def normal_quantile(p: Scalar) -> Scalar:
+    code, offset = p.code, p - 0.5
+    near = _fused(offset, -offset, 0.180625)
+    depth = code.intrinsic("sqrt", -_log_of_normal((offset < 0.0).choose(p, 1.0 - p)))
+    central, sign = abs(offset) <= 0.425, code.intrinsic("copysign", 1.0, offset)
+    above = central.choose(
+        _polynomial(near, _CENTRE[0]) * offset, _polynomial(depth - 1.6, _TAIL[0]) * sign
+    )
+    below = central.choose(_polynomial(near, _CENTRE[1]), _polynomial(depth - 1.6, _TAIL[1]))
+    result = code.variable("float", p.varying)
+    result.set(above / below)
+    with code.only_if((depth > 5.0).any(), rare=True):
+        far = _polynomial(depth - 5.0, _FAR_TAIL[0]) / _polynomial(depth - 5.0, _FAR_TAIL[1])
+        result.set((depth > 5.0).choose(far * sign, result.get()))
+    return result.get()
+
+
+def mix(word: Scalar) -> Scalar:
+    for shift, multiplier in MIXING_ROUNDS:
+        word = (word ^ (word >> shift)) * multiplier
+    return word ^ (word >> LAST_SHIFT)
+
+
+def to_unit(word: Scalar) -> Scalar:
+    return ((word >> 12) | _ONE_BITS).bits("float") - (1.0 - 2.0**-53)
+
+
+def from_library(name: str, mask: Scalar, *operands: Scalar) -> Scalar:
+    """The C library's function, called for each lane that is switched on."""
+    code = mask.code
+    values = code.unify(*(operand.to("float") for operand in operands))
+
+    def call(arguments: Sequence[Scalar]) -> Scalar:
+        result: Scalar = code.call(name, "float", False, *(a.typed for a in arguments))
+        code.declarations[name] += " memory(none) nounwind willreturn speculatable"
+        return result
+
+    if not values[0].varying:
+        return call(values)
+    # Lanes are picked through memory, which is quicker than by a register with a varying index.
+    buffers = [code.variable("float", True, reset=False) for _ in values]
+    for buffer, value in zip(buffers, values):
+        buffer.set(value)
+    left, again = code.variable("int", False), code.name()
+    left.set(mask.lane_bits())
+    code.start(again)
+    lane = code.call("llvm.cttz.i64", "int", False, left.get().typed, "i1 false") & (LANES - 1)
+    places = [
+        lane.derive(f"getelementptr double, ptr {b.name}, {lane.typed}").text for b in buffers
+    ]
+    result = call([code.value("float", False, f"load double, ptr {place}") for place in places])
+    code.line(f"store {result.typed}, ptr {places[0]}")
+    left.set(left.get() & (left.get() - 1))
+    code.jump_if(left.get().differs(0), again)
+    return buffers[0].get()

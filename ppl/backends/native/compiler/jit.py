@@ -1,0 +1,48 @@
+"""Turn LLVM text into a function in memory, for this machine's processor."""
+
+import ctypes
+import functools
+from typing import Any
+
+import llvmlite.binding as llvm
+
+_ATTRIBUTES = (
+    'attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }'
+)
+
+
+@functools.cache
+def _target() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    for name in ("PyErr_CheckSignals", "PyErr_Fetch"):
+        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    return llvm.Target.from_triple(llvm.get_process_triple())
+
+
+class Function:
+    """Calling it keeps the interpreter's lock, so that the code can poll for signals."""
+
+    def __init__(self, text: str, name: str, arity: int) -> None:
+        machine = _target().create_target_machine(
+            cpu=llvm.get_host_cpu_name(),
+            features=llvm.get_host_cpu_features().flatten(),
+            opt=2,
+            jit=True,
+        )
+        self.module = module = llvm.parse_assembly(f"{text}\n{_ATTRIBUTES}")
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        builder = llvm.create_pass_builder(machine, options)
+        builder.getModulePassManager().run(module, builder)
+        self.machine, self._engine = machine, llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address(name)
+        self.call = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+
+
+@functools.lru_cache(maxsize=128)
+def function_for(text: str, name: str = "advance", arity: int = 1) -> Function:
+    return Function(text, name, arity)

@@ -1,0 +1,75 @@
+"""Vectorised passes over the whole population, on the addresses of padded arrays."""
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ppl.backends.native.compiler import elementary
+from ppl.backends.native.compiler.assembly import Code, Scalar
+from ppl.backends.native.compiler.jit import Function, function_for
+from ppl.backends.native.control import LANES
+from ppl.numerics.streams import INCREMENT
+
+_ARITY = 4
+
+
+def _parameters(code: Code) -> list[Scalar]:
+    return [Scalar(code, "int", False, f"%p{index}") for index in range(_ARITY)]
+
+
+def _finished(code: Code) -> Function:
+    code.end("ret i64 0")
+    header = ", ".join(parameter.typed for parameter in _parameters(code))
+    return function_for(code.function(f"i64 @run({header})"), "run", _ARITY)
+
+
+@contextmanager
+def _each_row(code: Code, count: Scalar) -> Iterator[Scalar]:
+    position, head, done = code.variable("int", False), code.name(), code.name()
+    position.set(0)
+    code.start(head)
+    code.jump_if(position.get() >= count, done)
+    yield position.get()
+    position.set(position.get() + LANES)
+    code.jump(head)
+    code.start(done)
+
+
+@functools.cache
+def weigh() -> Function:
+    """(log weights, count, weights, summary). It fills `weights` as `scaled` does.
+
+    The summary is the log of the scale, the sum of the weights and the sum of their squares.
+    """
+    code = Code()
+    logs, count, weights, summary = _parameters(code)
+    top, total, squares = (code.variable("float", True, reset=False) for _ in range(3))
+    top.set(-math.inf)
+    with _each_row(code, count) as position:
+        row = code.load(logs, position, row=True).bits("float")
+        top.set((row > top.get()).choose(row, top.get()))
+    scale = top.get().reduce("fmax")
+    with _each_row(code, count) as position:
+        row = elementary.exp(code.load(logs, position, row=True).bits("float") - scale)
+        code.store(weights, position, row)
+        total.set(total.get() + row)
+        squares.set(squares.get() + row * row)
+    for index, result in enumerate(
+        (scale, total.get().reduce("fadd"), squares.get().reduce("fadd"))
+    ):
+        code.store(summary, index, result)
+    return _finished(code)
+
+
+@functools.cache
+def uniforms() -> Function:
+    """(stream, count, uniforms, unused). It is `Rng.uniforms`, and steps the stream."""
+    code = Code()
+    stream, count, output, _ = _parameters(code)
+    code.store(stream, 0, state := code.load(stream, 0) + INCREMENT)
+    start = elementary.mix(elementary.mix(state) >> 12)
+    with _each_row(code, count) as position:
+        counters = start + (position + code.lane_numbers + 1) * INCREMENT
+        code.store(output, position, elementary.to_unit(elementary.mix(counters)))
+    return _finished(code)

@@ -1,0 +1,127 @@
+"""Emit a whole model, pass after pass, until what is known of it has settled."""
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import attrs
+
+from ppl.backends.native.compiler import calls
+from ppl.backends.native.compiler.emitter import Emitter, Facts, Fault, Unreachable
+from ppl.backends.native.compiler.inputs import Inputs
+from ppl.backends.native.compiler.state import State, Stop
+from ppl.backends.native.compiler.values import Unsupported, Value
+from ppl.backends.native.control import LANES, Field, Status
+from ppl.backends.plan import Pauses
+from ppl.errors import Line, NotNative, user_line
+from ppl.lang.model import Model
+
+_MOST_PASSES = 60
+_MOST_INSTRUCTIONS = 200_000
+
+
+@attrs.frozen(eq=False)
+class Program:
+    """The text of `i64 advance(i64 control)`, and all that is needed to read what it leaves."""
+
+    text: str
+    inputs: Inputs
+    lockstep: bool
+    may_not_end: bool
+    stops: dict[int, Stop]
+    columns: dict[tuple[bool, bool, int], int]
+    layouts: list[Any]
+    """For each kind of heap block, its purpose and the shape that fills or repeats in it."""
+    shapes: dict[Any, Value]
+    faults: list[Fault]
+    deaths: list[Line]
+
+
+def compile_model(m: Model[Any, Any], pauses: Pauses, weighted: bool) -> Program:
+    facts, inputs, line = Facts(), Inputs(), m.line or user_line()
+    for _ in range(_MOST_PASSES):
+        e = Emitter(facts, inputs, pauses, weighted, line)
+        state = e.state = State(e)
+        _emit(e, m)
+        if len(e.code.lines) > _MOST_INSTRUCTIONS:
+            raise NotNative(
+                "the model is too long to compile. Write repeated parts as loops.", line
+            )
+        if e.settled:
+            break
+    else:
+        raise NotNative(
+            *e.refusal
+            or ("a variable keeps changing its shape. Keep each to one type and length.", line)
+        )
+    if e.refusal:
+        raise NotNative(*e.refusal)
+    inputs.close()
+    return Program(
+        e.code.function("i64 @advance(i64 %control)"),
+        inputs,
+        state.lockstep,
+        state.may_not_end,
+        state.stops,
+        state.columns,
+        list(e.layouts),
+        facts.shapes,
+        e.faults,
+        state.deaths,
+    )
+
+
+def _emit(e: Emitter, m: Model[Any, Any]) -> None:
+    """A loop over batches of lanes, each of which runs from the given label to its next pauses."""
+    code, state = e.code, e.state
+    carried = {Field.TOP: state.top, Field.POSITION: state.position, Field.TICKS: e.ticks}
+    for field, variable in carried.items():
+        variable.set(e.setting(field))
+    allowed = code.variable("int", False, reset=False)  # after a full heap, the lanes left to do
+    allowed.set(e.setting(Field.PENDING))
+
+    code.start("batch")
+    code.jump_if(state.position.get() >= e.setting(Field.STOP), "leave")
+    code.line("RESETS")
+    state.floor.set(e.setting(Field.CAPACITY))
+    e.mask = (allowed.get() >> code.lane_numbers & 1).to("bool")
+    allowed.set(-1)
+    if not state.lockstep:
+        e.mask = e.mask & (state.position.get() + code.lane_numbers < e.setting(Field.STOP))
+        state.slots.set(code.load(e.setting(Field.SLOTS), state.position.get(), row=True))
+    state.log_weight.set(state.read(e.setting(Field.LOG_WEIGHTS)).bits("float"))
+    e.mask = e.mask & (state.log_weight.get() > -math.inf)
+    state.pending.set(e.mask)
+    code.jump_if(~e.mask.any(), "next")
+    state.stream.set(state.read(e.setting(Field.STREAMS)))
+    e.poll()
+    code.jump("dispatch")
+
+    code.start("start")
+    state.begin()
+    try:
+        with suppress(Unreachable):
+            result = calls.run_model(e, e.input(Inputs.MODEL, lambda: m))
+            calls.check_discarded(result)
+            code.jump_if(~e.mask.any(), "next")
+            state.finish(result)
+    except Unsupported as error:
+        e.refusal = e.refusal or (str(error), e.line)
+    code.start("next")
+    state.position.set(state.position.get() + LANES)
+    code.jump("batch")
+
+    code.start("dispatch")
+    targets = " ".join(f"i64 {label}, label %{name}" for label, name in state.resumes.items())
+    code.end(f"switch {e.setting(Field.LABEL).typed}, label %start [{targets}]")
+
+    code.start("leave")
+    for field, variable in carried.items():
+        e.report(field, variable.get())
+    e.report(
+        Field.PENDING,
+        e.status.get().equals(Status.HEAP_FULL.value).choose(state.pending.get().lane_bits(), -1),
+    )
+    code.end(f"ret {e.status.get().typed}")
+    position = code.lines.index("RESETS")
+    code.lines[position : position + 1] = code.resets

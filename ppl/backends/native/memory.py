@@ -1,0 +1,57 @@
+"""The heap: its two halves, and when to collect or grow it."""
+
+import numpy as np
+
+from ppl.backends.limits import check_memory
+from ppl.backends.native.compiler.program import Program
+from ppl.backends.native.compiler.shapes import slots
+from ppl.backends.native.control import Field
+from ppl.numerics.arrays import Ints
+
+_LEAST_ROOM = 1 << 16
+_ROOM_PER_PARTICLE = 48
+_ROOM_PER_LIVE_WORD = 4  # so that collecting costs a fraction of allocating
+
+
+class Heap:
+    def __init__(self, program: Program, inputs: Ints, particles: int, control: Ints) -> None:
+        self._control, self._fixed = control, len(inputs)
+        self._spare: Ints | None = None
+        self._stuck_at: tuple[int, int] | None = None
+        layouts = [[slot.kind == "ref" for slot in slots(shape)] for _, shape in program.layouts]
+        self._periods = np.array([len(layout) * any(layout) for layout in layouts], np.int64)
+        self._references = np.zeros((len(layouts), max(map(len, layouts), default=0)), bool)
+        for row, layout in zip(self._references, layouts):
+            row[: len(layout)] = layout
+        self.words = inputs
+        control[Field.TOP] = self._fixed
+        self._resize(self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(layouts))
+
+    def _resize(self, capacity: int) -> None:
+        check_memory(16 * capacity, "the particles' arrays, lists and named sites")
+        words, top = np.empty(capacity, np.int64), self._control[Field.TOP]
+        words[:top] = self.words[:top]
+        self._spare = None
+        self._use(words)
+
+    def _use(self, words: Ints) -> None:
+        self.words = words
+        self._control[Field.HEAP], self._control[Field.CAPACITY] = words.ctypes.data, len(words)
+
+    def make_room(self, roots: Ints, progress: tuple[int, int]) -> None:
+        """Collect, updating the roots in place. Grow too, if that freed little or did not help."""
+        from ppl.backends.native.collector import collect
+
+        spare = self._spare
+        if spare is None:
+            spare = np.empty_like(self.words)
+            spare[: self._fixed] = self.words[: self._fixed]
+        top = collect(self.words, spare, self._fixed, roots, self._periods, self._references)
+        self._spare, self._control[Field.TOP] = self.words, top
+        self._use(spare)
+        needed = (
+            top + _ROOM_PER_LIVE_WORD * (top - self._fixed) + 2 * int(self._control[Field.WANTED])
+        )
+        if needed > len(spare) or progress == self._stuck_at:
+            self._resize(max(needed, 2 * len(spare)))
+        self._stuck_at = progress

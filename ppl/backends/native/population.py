@@ -1,0 +1,306 @@
+"""A population held in columns of words, and advanced by machine code."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import numpy as np
+
+from ppl.backends.limits import check_memory
+from ppl.backends.native.compiler import passes
+from ppl.backends.native.compiler.jit import function_for
+from ppl.backends.native.compiler.shapes import slots as slots_of
+from ppl.backends.native.compiler.state import DIGESTS, LABELS
+from ppl.backends.native.compiler.values import Struct
+from ppl.backends.native.control import ADVANCE, DECIDE, DONE, GATHER, LANES, START, Field, Status
+from ppl.backends.native.decoding import Decoder, rows
+from ppl.backends.native.faults import raise_fault, raise_signal
+from ppl.backends.native.memory import Heap
+from ppl.backends.native.programs import bound_program
+from ppl.backends.native.reading import Addresses, sites_of
+from ppl.backends.outcome import Column, Visits
+from ppl.backends.plan import Advance, Align, Loop, Operation, Pauses, Plan, Resample
+from ppl.backends.population import Population
+from ppl.lang.addresses import Station
+from ppl.lang.prepared import Prepared
+from ppl.numerics.arrays import Floats, Ints
+from ppl.numerics.resampling import SCHEMES, Resampler, checked_ancestors
+from ppl.numerics.streams import Stream
+
+_RECORDS, _SUMMARY = 0, 1
+_FEW_GROUPS = 6
+
+
+def _aligned(*shape: int) -> Ints:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    words = np.zeros(math.prod(shape) + 8, np.int64)
+    start = -words.ctypes.data % 64 // 8
+    return words[start : start + len(words) - 8].reshape(shape)
+
+
+class Native(Population):
+    backend = "native"
+
+    def __init__(self, prepared: Prepared, plan: Plan, stream: Stream) -> None:
+        self._prepared, self._plan, self._root = prepared, plan, stream
+        program, inputs, self._objects = bound_program(prepared.model, plan.pauses, plan.weighted)
+        self._program, self._advance = program, function_for(program.text)
+        self._control = control = np.zeros(max(Field) + 1, np.int64)
+        self._heap = Heap(program, inputs, plan.largest, control)
+        self._addresses = Addresses()
+        sizes = [
+            [i + 1 for key, i in program.columns.items() if key[0] is common]
+            for common in (False, True)
+        ]
+        self._width = max([*sizes[0], 0 if program.lockstep else DIGESTS + 1])
+        self._common = np.zeros((2, max([*sizes[1], 1])), np.int64)
+        self._operands = np.zeros(
+            max((len(slots_of(f.operands)) for f in program.faults), default=0), np.int64
+        )
+        self._streams = np.zeros(0, np.uint64)
+        self._allocate(plan.particles)
+        self.log_weights[:] = -math.log(plan.particles)
+        control[[Field.COMMON, Field.NEXT_COMMON]] = [row.ctypes.data for row in self._common]
+        control[Field.OPERANDS], control[Field.MAX_STEPS] = (
+            self._operands.ctypes.data,
+            min(prepared.max_steps, 2**62),
+        )
+        control[Field.LABEL], control[Field.NEXT_LABEL], control[Field.PENDING] = START, DONE, -1
+
+    def _allocate(self, size: int) -> None:
+        """Padding counts as dead particles. Slots keep their streams when the size changes."""
+        stride, control = -(-size // LANES) * LANES, self._control
+        check_memory(8 * stride * (2 * self._width + 12), f"{size:,} particles")
+        self._banks, self._floats = (
+            _aligned(2, self._width, stride),
+            _aligned(4, stride).view(np.float64),
+        )
+        self._floats[0] = -math.inf
+        self.log_weights, self.huge_weights = self._floats[0, :size], self._floats[3, :size]
+        if stride > len(self._streams):
+            streams = _aligned(stride).view(np.uint64)
+            streams[:] = self._root.child_starts(stride)
+            streams[: len(self._streams)] = self._streams
+            self._streams = streams
+        control[Field.BANK], control[Field.STRIDE], control[Field.STOP] = 0, stride, size
+        arrays = {
+            Field.COLUMNS: self._banks,
+            Field.STREAMS: self._streams,
+            Field.LOG_WEIGHTS: self.log_weights,
+            Field.HUGE_WEIGHTS: self.huge_weights,
+        }
+        for field, array in arrays.items():
+            control[field] = array.ctypes.data
+
+    @property
+    def _columns(self) -> Ints:
+        columns: Ints = self._banks[self._control[Field.BANK]]
+        return columns
+
+    @property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._program, self._heap.words, self._objects)
+
+    def advance(self, slots: Ints | None = None) -> None:
+        self.rounds += 1
+        control = self._control
+        if not self._program.lockstep:
+            for group in self._groups(self.alive() if slots is None else slots):
+                padded = np.concatenate([group, np.zeros(LANES, np.int64)])
+                control[Field.SLOTS], control[Field.STOP] = padded.ctypes.data, len(group)
+                control[Field.LABEL] = self._columns[LABELS, group[0]]
+                self._run(lambda: self._advance.call(control.ctypes.data))
+                control[Field.POSITION] = 0
+        elif control[Field.LABEL] != DONE:
+            self._run(lambda: self._advance.call(control.ctypes.data))
+            self._common[0] = self._common[1]
+            control[Field.LABEL], control[Field.NEXT_LABEL], control[Field.POSITION] = (
+                control[Field.NEXT_LABEL],
+                DONE,
+                0,
+            )
+
+    def _run(self, call: Callable[[], int], resample: Callable[[], None] | None = None) -> None:
+        """Call the machine code, doing what it asks, until it has finished."""
+        control = self._control
+        while (status := call()) != Status.OK:
+            if status == Status.HEAP_FULL:
+                self._make_room()
+            elif status == Status.RESAMPLE and resample:
+                resample()
+            elif status == Status.INTERRUPTED:
+                raise_signal(control)
+            else:
+                raise_fault(
+                    self._program.faults[control[Field.FAULT]],
+                    self._decoder,
+                    control,
+                    self._operands,
+                )
+        if control[Field.DEATH]:
+            self.extinction = self._program.deaths[control[Field.DEATH] - 1]
+
+    def _make_room(self) -> None:
+        held = [
+            self._common[:, i] if common else self._columns[i]
+            for (common, is_ref, _), i in self._program.columns.items()
+            if is_ref
+        ]
+        roots = np.concatenate([*held, np.zeros(0, np.int64)])
+        control = self._control
+        self._heap.make_room(
+            roots,
+            (self.rounds + control[Field.ROUNDS] + control[Field.SLOTS], control[Field.POSITION]),
+        )
+        for column, moved in zip(
+            held, np.split(roots, np.cumsum([len(column) for column in held]))
+        ):
+            column[:] = moved
+
+    def _groups(self, slots: Ints) -> Iterator[Ints]:
+        """The live particles among these that have yet to return, by address."""
+        slots = slots[
+            (self.log_weights[slots] > -math.inf) & (self._columns[LABELS][slots] != DONE)
+        ]
+        digests = self._columns[DIGESTS][slots]
+        for _ in range(_FEW_GROUPS):  # picking off a few costs less than a sort
+            if not len(slots):
+                return
+            same = digests == digests[0]
+            if same.all():
+                yield slots
+                return
+            yield slots[same]
+            slots, digests = slots[~same], digests[~same]
+        order = np.argsort(digests, kind="stable")
+        yield from np.split(slots[order], np.flatnonzero(np.diff(digests[order])) + 1)
+
+    def is_paused(self) -> bool:
+        if self._program.lockstep:
+            return bool(self._control[Field.LABEL] != DONE)
+        return bool((self._columns[LABELS][self.alive()] != DONE).any())
+
+    def waiting(self, slots: Ints) -> Iterable[tuple[Station | None, Ints]]:
+        stops = self._program.stops
+        if self._program.lockstep:
+            label = self._control[Field.LABEL]
+            alive = slots[self.log_weights[slots] > -math.inf]
+            return [] if label == DONE else [(Station(None, (), stops[label].rejoins), alive)]
+        groups = list(self._groups(slots))
+        if self._plan.pauses is Pauses.AT_SCORES:
+            return [(None, group) for group in groups]
+        labels = [self._columns[LABELS, group[0]] for group in groups]
+        places = [
+            rows(self._read(label, _SUMMARY, group[:1]))[0] for label, group in zip(labels, groups)
+        ]
+        return [
+            (self._addresses.station(self._decoder, p, stops[label].rejoins), group)
+            for p, label, group in zip(places, labels, groups)
+        ]
+
+    def _read(self, label: int, part: int, slots: Ints) -> Column:
+        stop = self._program.stops[label]
+        places = stop.places[len(slots_of(Struct(stop.shape.parts[:part]))) :]
+        words = (
+            np.full(len(slots), self._common[0, i]) if common else self._columns[i][slots]
+            for common, i in places
+        )
+        return self._decoder.decode(stop.shape.parts[part], words, len(slots))
+
+    def uniforms(self, slot: int, count: int) -> Floats:
+        output = np.empty(count + LANES)
+        passes.uniforms().call(self._streams[slot:].ctypes.data, count, output.ctypes.data, 0)
+        return output[:count]
+
+    def ancestors(self, resampler: Resampler, weights: Floats, uniforms: Floats) -> object:
+        if resampler not in SCHEMES.values():
+            from ppl.backends.native.driver import compiled
+
+            resampler = compiled(resampler)
+        return super().ancestors(resampler, weights, uniforms)
+
+    def copy(self, slots: Ints | None, sources: Ints) -> None:
+        copies = self._columns.take(sources, axis=1)
+        if slots is None and len(sources) != len(self):
+            self._allocate(len(sources))
+        self._columns[:, slice(len(sources)) if slots is None else slots] = copies
+
+    def set_weights(self, log_weights: Floats, huge_weights: Floats) -> None:
+        self.log_weights[:], self.huge_weights[:] = log_weights, huge_weights
+
+    def _stages(self, body: tuple[Operation, ...]) -> tuple[list[int], Resample | None] | None:
+        """The fused loop's stages for this body, and its one way to resample, if it has that form."""
+        steps = [
+            step
+            for op in body
+            for step in ([*op.resamples, Advance()] if isinstance(op, Align) else [op])
+        ]
+        resamples = [step for step in steps if isinstance(step, Resample)]
+        fits = all(
+            r == resamples[0] and r.count in (None, len(self)) and r.islands == 1 for r in resamples
+        )
+        rejoins = any(stop.rejoins for stop in self._program.stops.values())
+        if not fits or rejoins or steps.count(Advance()) != 1 or len(steps) != len(resamples) + 1:
+            return None
+        stages = [
+            stage
+            for step in steps
+            for stage in ([DECIDE, GATHER] if isinstance(step, Resample) else [ADVANCE])
+        ]
+        return stages, resamples[0] if resamples else None
+
+    def run_fused(self, loop: Loop, most: int) -> int:
+        control = self._control
+        fusable = (
+            self._program.lockstep and control[Field.LABEL] != DONE and not control[Field.HAS_HUGE]
+        )
+        if not fusable or not (found := self._stages(loop.body)):
+            return 0
+        from ppl.backends.native.driver import driver
+
+        stages, resample = found
+        resampler = resample.resampler if resample else SCHEMES["systematic"]
+        size, summary = len(self), np.zeros(4)
+        ancestors = np.empty(size, np.int64)
+
+        def by_python() -> None:
+            weights = self._floats[1, :size]
+            drawn = self.ancestors(resampler, weights, self._floats[2, :size])
+            ancestors[:] = checked_ancestors(resampler, drawn, weights, size)
+
+        drive = driver(resampler if resampler in SCHEMES.values() else None)
+        functions = np.array(
+            [self._advance.address, passes.weigh().address, passes.uniforms().address]
+        )
+        threshold = float(resample.ess_threshold if resample else 0)
+        arguments = (
+            np.array(stages),
+            most,
+            threshold,
+            functions,
+            self._banks,
+            self._common,
+            self._floats,
+            ancestors,
+            summary,
+        )
+        control[Field.ROUNDS] = control[Field.STAGE] = 0
+        self._run(lambda: drive(control, *arguments), by_python)
+        self.last_ess = summary[3] or self.last_ess
+        self.rounds += (done := int(control[Field.ROUNDS]))
+        return done
+
+    def values(self, slots: Ints) -> Column:
+        return self._read(DONE, _SUMMARY, slots) if len(slots) else []
+
+    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]:
+        if not len(slots):
+            return {}
+        return sites_of(self._decoder, np.asarray(self._read(DONE, _RECORDS, slots)), repeating)
+
+    def scout(self) -> Population | None:
+        plan = Plan(1, (), self._plan.pauses)
+        return (
+            Native(self._prepared, plan, Stream(self._root.start ^ 1))
+            if self._program.may_not_end
+            else None
+        )

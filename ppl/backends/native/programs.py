@@ -1,0 +1,34 @@
+"""Keep compiled programs, and find one that fits a model's arguments and globals as they are now."""
+
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from ppl.backends.native.compiler.program import Program, compile_model
+from ppl.backends.plan import Pauses
+from ppl.errors import NotNative
+from ppl.lang.model import Model
+from ppl.numerics.arrays import Ints
+
+_KEPT_PER_MODEL = 8
+_programs: defaultdict[object, list[Program]] = defaultdict(list)
+
+
+class Bound(NamedTuple):
+    program: Program
+    inputs: Ints
+    objects: dict[int, Any]
+
+
+def bound_program(m: Model[Any, Any], pauses: Pauses, weighted: bool) -> Bound:
+    """Raises NotNative."""
+    known = _programs[id(getattr(m.function, "__code__", None)), pauses, weighted]
+    for program in reversed(known):
+        if encoded := program.inputs.encode(m):
+            return Bound(program, *encoded)
+    program = compile_model(m, pauses, weighted)
+    known[:] = [*known[1 - _KEPT_PER_MODEL :], program]
+    if not (encoded := program.inputs.encode(m)):
+        raise NotNative(
+            "a global that this model reads keeps changing. Pass it as an argument.", m.line
+        )
+    return Bound(program, *encoded)
