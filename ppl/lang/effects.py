@@ -79,6 +79,11 @@ class _Unused(threading.local):
             self.effects.clear()
             raise forgotten(f"this {first.request.kind}(...)", first.line)
 
+    def take(self) -> "list[Effect[Any, Any]]":
+        """For a run that pauses: it may yet run these, and no other run is to blame for them."""
+        taken, self.effects = self.effects, []
+        return taken
+
 
 unused = _Unused()
 _MOST_UNUSED = 10_000

@@ -8,7 +8,7 @@ import attrs
 
 from ppl.errors import Line, ModelError
 from ppl.lang.addresses import Address, Station
-from ppl.lang.effects import Handler, forgotten, unused
+from ppl.lang.effects import Handler, forgotten
 from ppl.lang.loops import Loops
 from ppl.lang.model import Model, is_runnable
 from ppl.lang.sharing import Shared
@@ -52,6 +52,8 @@ class Setting:
     max_steps: int
     loops: Loops
     instances: dict[Any, Any] = attrs.Factory(dict)
+    memos: dict[Any, Any] = attrs.Factory(dict)
+    """For inference that runs call: what it may reuse while they last."""
 
 
 def generator_of(m: Model[Any, Any]) -> Generator[Any, Any, Any]:
@@ -73,9 +75,9 @@ def not_an_effect(value: object, line: Line | None = None) -> ModelError:
     return ModelError(f"this yields {value!r}, which a model cannot. {remedy}", line)
 
 
-def check_result(result: object, line: Line) -> None:
+def check_result(result: object, line: Line | None = None) -> None:
     """For a result that nothing will look at again."""
-    unused.check()
-    if isinstance(result, Model) or inspect.isgenerator(result):
-        name = result.name if isinstance(result, Model) else result.__name__
-        raise forgotten(f"{name}(...), which is returned here,", line)
+    if isinstance(result, Model):
+        raise forgotten(f"{result.name}(...), which is returned here,", line)
+    if inspect.isgenerator(result) and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
+        raise forgotten(f"{result.__name__}(...), which is returned here,", line)

@@ -2,33 +2,30 @@
 
 import copyreg
 import gc
+import itertools
+import sys
 import warnings
-from collections.abc import Iterator
-from types import CellType, FunctionType
+from collections import OrderedDict
+from collections.abc import Callable
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
 from ppl.lang.data import Tape
-from ppl.lang.history import KEPT_OPEN, History
-from ppl.lang.sharing import ATOMS, Inert, Shared, walk
+from ppl.lang.sharing import ATOMS, Shared
 
+_VIEWS = {type(getattr({}, view)()): view for view in ("keys", "values", "items")}
+_WAYS: tuple[Callable[[Any], Any], ...] = (iter, reversed)
 _DICT_ITERATORS = {
-    type(way(getattr({}, view)()))
-    for view in ("keys", "values", "items")
-    for way in (iter, reversed)
+    type(way(getattr({}, view)())): (way, view) for view in _VIEWS.values() for way in _WAYS
 }
+_ORDERED_ITERATOR = type(iter(OrderedDict[Any, Any]()))
 
 
 class Uncopyable(Exception):
     def __init__(self, value: object) -> None:
         super().__init__(f"a {type(value).__name__} object")
-
-
-class Settled(list[Any], Inert):
-    """A list that nothing can change any more."""
-
-    __slots__ = ()
 
 
 class Copier:
@@ -67,6 +64,10 @@ class Copier:
             return self._array(value)
         if kind is FunctionType:
             return self._function(value)
+        if kind is MethodType:
+            return MethodType(self(value.__func__), self(value.__self__))
+        if kind in _VIEWS or kind in _DICT_ITERATORS:
+            return self._remember(value, self._over_dict(value))
         if kind is CellType:
             copy = self._remember(value, CellType())
             for contents in gc.get_referents(value):  # none if the variable has no value yet
@@ -76,6 +77,10 @@ class Copier:
 
     def _array(self, array: np.ndarray[Any, Any]) -> Any:
         base = array.base
+        if isinstance(hidden := getattr(base, "base", None), np.ndarray):  # as in `as_strided`
+            if not isinstance(base, np.ndarray) and self.shared.is_inert(hidden):
+                return array
+            raise Uncopyable(array)
         if not isinstance(base, np.ndarray):
             copy = self._remember(array, array.copy(order="K"))
             if array.dtype == object:
@@ -92,7 +97,9 @@ class Copier:
         return self._remember(array, view)
 
     def _function(self, function: FunctionType) -> Any:
-        if "<locals>" not in function.__qualname__ and "<lambda>" not in function.__qualname__:
+        # Not `__qualname__`, which `functools.wraps` takes from a function that may be global.
+        made_in = function.__code__.co_qualname
+        if ("<locals>" not in made_in and "<lambda>" not in made_in) or _is_global(function):
             return function
         cells = function.__closure__ or ()
         # A closure may hold itself, so its cells exist before it does and are filled after.
@@ -113,12 +120,20 @@ class Copier:
         copy.__dict__.update({name: self(item) for name, item in function.__dict__.items()})
         return copy
 
+    def _over_dict(self, value: Any) -> Any:
+        """A view or iterator. Pickling's snapshot would miss later changes to the dict."""
+        owner = next((held for held in gc.get_referents(value) if isinstance(held, dict)), {})
+        if type(value) in _VIEWS:
+            return getattr(dict, _VIEWS[type(value)])(self(owner))
+        way, view = _DICT_ITERATORS[type(value)]
+        iterator = way(getattr(dict, view)(self(owner)))
+        passed = len(owner) - value.__length_hint__()
+        next(itertools.islice(iterator, passed, passed), None)
+        return iterator
+
     def _object(self, value: Any) -> Any:
         """By the pickle protocol, as `copy.deepcopy` does."""
-        # Their recipes are snapshots, which would miss later changes to the particle's own dict.
-        if type(value) in _DICT_ITERATORS and any(
-            type(held) is dict and held not in self.shared for held in gc.get_referents(value)
-        ):
+        if type(value) is _ORDERED_ITERATOR:
             raise Uncopyable(value)
         recipe = _recipe(value)
         if isinstance(recipe, str):
@@ -139,42 +154,9 @@ class Copier:
             copy[self(key)] = self(item)
         return copy
 
-    def settle(self, value: Any) -> Any:
-        """For a value that is only read, and that nothing else refers to: a version to share."""
-        if id(value) in self.copies or self.shared.is_inert(value):
-            return value
-        if type(value) is list and all(map(self.shared.is_inert, value)):
-            return Settled(value)
-        if (
-            type(value) is np.ndarray
-            and value.ndim == 1
-            and value.dtype != object
-            and id(value.base) not in self.copies
-        ):
-            value = value.copy()
-            value.flags.writeable = False
-        return value
 
-    def histories(self, histories: list[History], uncopied: list[Any]) -> Iterator[History]:
-        """Copy these last: what nothing else in the particle refers to is sealed and shared."""
-        is_inert = self.shared.is_inert
-        for history in histories:
-            old = [] if history.escaped else history.tail[:-KEPT_OPEN]
-            inert = ATOMS.issuperset(map(type, old)) or all(map(is_inert, old))
-            if not inert:
-                others = [h.tail for h in histories if h is not history] + uncopied
-                reached = {*self.copies, *map(id, walk([*others, history.tail[-KEPT_OPEN:]]))}
-                if not all(self._is_private(part, reached) for part in walk(old)):
-                    old = []
-            if old:
-                history.seal(len(old), inert)
-            copy = History(self(history.tail), history.copier, history.sealed)
-            copy.escaped = history.escaped
-            yield copy
-
-    def _is_private(self, part: Any, reached: set[int]) -> bool:
-        # A sealed closure would be cut off from the particle's cells.
-        return self.shared.is_inert(part) or not (id(part) in reached or callable(part))
+def _is_global(function: FunctionType) -> bool:
+    return getattr(sys.modules.get(function.__module__), function.__name__, None) is function
 
 
 def _recipe(value: Any) -> Any:
@@ -192,7 +174,9 @@ def _set_state(target: Any, state: Any) -> None:
     if hasattr(target, "__setstate__"):
         return target.__setstate__(state)  # type: ignore[no-any-return]
     attributes, slots = state if isinstance(state, tuple) else (state, None)
-    for name, item in {**(attributes or {}), **(slots or {})}.items():
+    if attributes:
+        vars(target).update(attributes)
+    for name, item in (slots or {}).items():
         object.__setattr__(target, name, item)
     return None
 
@@ -205,5 +189,5 @@ def snapshot(value: Any, shared: Shared) -> Any:
         return value if shared.is_inert(value) else value.copy()
     try:
         return Copier(shared)(value)
-    except Uncopyable:
+    except (Uncopyable, RecursionError):
         return value

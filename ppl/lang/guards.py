@@ -1,26 +1,30 @@
 """Catch models that break the rules which make forking sound, and name the line that does."""
 
 import functools
+import gc
 import inspect
+import io
 import itertools
 import operator
 import pickle
 import random
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable
-from types import FrameType, FunctionType, SimpleNamespace
+from collections.abc import Callable, Container, Iterable
+from types import CellType, FrameType, FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.errors import Line, ModelError
-from ppl.lang.bytecode import discarded_calls, nested_code
+from ppl.lang.bytecode import discarded_calls, global_names, nested_code
 from ppl.lang.data import is_one_shot
-from ppl.lang.effects import forgotten
+from ppl.lang.effects import EFFECTS, forgotten
 from ppl.lang.lowering.source import look_up
 from ppl.lang.model import body_of
 from ppl.lang.sharing import Shared, is_installed, is_users_class, is_users_function, walk
+
+_COMMON_TYPES = (list, dict, set, deque, np.ndarray)
 
 
 class Watch(NamedTuple):
@@ -32,9 +36,10 @@ class Watch(NamedTuple):
 
 
 def check_sharing(shared: Shared, line: Line | None) -> None:
+    methods = _generator_methods(shared)
     for value in shared.objects.values():
         if is_users_function(value):
-            check_calls(value)
+            check_calls(value, methods)
         elif is_one_shot(value) and not isinstance(value, itertools.count):
             raise ModelError(
                 f"the model can reach a {type(value).__name__} object, which the first run would "
@@ -43,7 +48,15 @@ def check_sharing(shared: Shared, line: Line | None) -> None:
             )
 
 
-def check_calls(function: FunctionType) -> None:
+def _generator_methods(shared: Shared) -> set[str]:
+    """The names that are generators in every class that the model is likely to meet."""
+    users = [kind for kind in shared.objects.values() if isinstance(kind, type)]
+    members = [item for kind in (*users, *_COMMON_TYPES) for item in vars(kind).items()]
+    plain = {name for name, member in members if not _needs_yield_from(member)}
+    return {name for name, _ in members} - plain
+
+
+def check_calls(function: FunctionType, methods: Container[str] = ()) -> None:
     """Refuse a call of a generator whose result is thrown away."""
     codes = list(nested_code(function.__code__))
     inner = {code.co_name for code in codes[1:] if code.co_flags & inspect.CO_GENERATOR}
@@ -53,22 +66,58 @@ def check_calls(function: FunctionType) -> None:
             on_self = owner and function.__code__.co_varnames[:1] == path[:1]
             callee = look_up(function, (*owner, *path[1:]) if on_self else path)
             local = path[0] in code.co_varnames + code.co_cellvars
-            if (len(path) == 1 and path[0] in inner) or (
-                (on_self or not local) and (body_of(callee) or inspect.isgeneratorfunction(callee))
-            ):
+            by_name = path[0] in inner if len(path) == 1 else local and path[-1] in methods
+            if by_name or ((on_self or not local) and _needs_yield_from(callee)):
                 raise forgotten(f"this {'.'.join(path)}(...)", Line(code.co_filename, line))
 
 
+def _needs_yield_from(callee: object) -> bool:
+    is_effect = any(callee is effect for effect in EFFECTS.values())
+    return is_effect or bool(body_of(callee)) or inspect.isgeneratorfunction(callee)
+
+
 def argument_watches(arguments: Iterable[Any]) -> list[Watch]:
-    watches = []
-    for value in walk(arguments):
-        if found := _watch(value):
-            problem = (
-                f"this changes a {type(value).__name__} that is an argument of the model, or part "
-                "of one, and all runs share those. Copy it inside the model first."
-            )
-            watches.append(Watch(problem, *found))
-    return watches
+    return _watches(
+        list(walk(arguments)),
+        "this changes a {} that is an argument of the model, or part of one, and all runs share "
+        "those. Copy it inside the model first.",
+    )
+
+
+def outer_watches(shared: Shared, arguments: Iterable[Any]) -> list[Watch]:
+    """On globals and closures. A run may change these, so long as no run is affected by it."""
+    problem = (
+        "this changes a variable or object outside the model, which all runs share, and that "
+        "affects what they do. Create it inside the model, and pass it to any sub-models."
+    )
+    passed = {id(value): value for value in walk(arguments)}
+    values = [value for key, value in shared.objects.items() if key not in passed]
+    functions = [value for value in shared.objects.values() if is_users_function(value)]
+    return _watches(values, problem) + [Watch(problem, *_globals_watch(f)) for f in functions]
+
+
+def _watches(values: list[Any], problem: str) -> list[Watch]:
+    # An object's own watch covers its attributes, and allows cached properties.
+    covered = {id(getattr(value, "__dict__", None)) for value in values if _has_attributes(value)}
+    return [
+        Watch(problem.format(type(value).__name__), *found)
+        for value in values
+        if id(value) not in covered and (found := _watch(value))
+    ]
+
+
+def _globals_watch(function: FunctionType) -> tuple[Callable[[], bool], Callable[[], object]]:
+    namespace = function.__globals__
+    held = {name: namespace[name] for name in global_names(function.__code__) if name in namespace}
+    return (
+        lambda: any(namespace.get(name) is not value for name, value in held.items()),
+        lambda: namespace.update(held),
+    )
+
+
+def _has_attributes(value: object) -> bool:
+    users = is_users_class(type(value)) or isinstance(value, SimpleNamespace)
+    return users and not isinstance(value, type)
 
 
 def _watch(value: Any) -> tuple[Callable[[], bool], Callable[[], object]] | None:
@@ -85,12 +134,22 @@ def _watch(value: Any) -> tuple[Callable[[], bool], Callable[[], object]] | None
     if hasattr(type(value), "iloc"):
         table = value.copy()
         return lambda: not table.equals(value), lambda: None
-    if not isinstance(value, type) and (
-        is_users_class(type(value)) or isinstance(value, SimpleNamespace)
-    ):
+    if isinstance(value, CellType) and (inside := gc.get_referents(value)):
+        refill = functools.partial(setattr, value, "cell_contents", inside[0])
+        return lambda: not _same(gc.get_referents(value), inside), refill
+    if isinstance(value, io.IOBase) and (start := _reading_position(value)) is not None:
+        return lambda: _reading_position(value) != start, lambda: value.seek(start)
+    if _has_attributes(value):
         attributes = _attributes(value)
         return lambda: not _same(_attributes(value), attributes), lambda: _reset(value, attributes)
     return None
+
+
+def _reading_position(file: io.IOBase) -> int | None:
+    try:
+        return file.tell() if file.readable() else None
+    except (OSError, ValueError):  # closed, a pipe, or text in the middle of a loop
+        return None
 
 
 def _same(now: Any, before: Any) -> bool:
@@ -100,14 +159,17 @@ def _same(now: Any, before: Any) -> bool:
     return keys_match and (not isinstance(now, dict) or _same(now.values(), before.values()))
 
 
+@functools.lru_cache(maxsize=256)
+def _slots(kind: type) -> list[str]:
+    members = inspect.getmembers_static(kind)
+    return [name for name, slot in members if inspect.ismemberdescriptor(slot)]
+
+
 def _attributes(value: Any) -> dict[str, Any]:
-    kind = type(value)
-    slots = [
-        name for name, slot in inspect.getmembers_static(kind) if inspect.ismemberdescriptor(slot)
-    ]
+    kind: type = type(value)
     return {
         name: getattr(value, name)
-        for name in [*getattr(value, "__dict__", ()), *slots]
+        for name in [*getattr(value, "__dict__", ()), *_slots(kind)]
         if name != "__dict__"
         and not isinstance(getattr(kind, name, None), functools.cached_property)
         and hasattr(value, name)
@@ -163,6 +225,8 @@ def first_line_that_changes(watch: Watch, rerun: Callable[[], object]) -> Line |
             return None
         if last and watch.changed():
             raise _Found
+        if event == "return" and frame.f_back and not is_installed(frame.f_back.f_code.co_filename):
+            frame = frame.f_back
         last[:] = [Line(frame.f_code.co_filename, frame.f_lineno)]
         return trace
 

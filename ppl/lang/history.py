@@ -16,7 +16,7 @@ class Sealed(NamedTuple):
 
 
 class History:
-    __slots__ = ("append", "copier", "escaped", "sealed", "tail")
+    __slots__ = ("append", "copier", "escaped", "kept_open", "sealed", "tail")
 
     def __init__(
         self, tail: list[Any], copier: Callable[[Any], Any], sealed: Sealed | None = None
@@ -26,12 +26,18 @@ class History:
         self.copier = copier
         self.sealed = sealed
         self.escaped = False  # whether other references to the real list may exist
+        self.kept_open = KEPT_OPEN  # grows to the furthest that the model looks back
 
     def seal(self, count: int, inert: bool) -> None:
         length = len(self) - len(self.tail) + count
         inert = inert and (self.sealed is None or self.sealed.inert)
         self.sealed = Sealed(self.sealed, self.tail[:count], length, inert)
         del self.tail[:count]
+
+    def fork(self, copy: Callable[[list[Any]], list[Any]]) -> "History":
+        twin = History(copy(self.tail), self.copier, self.sealed)
+        twin.escaped, twin.kept_open = self.escaped, self.kept_open
+        return twin
 
     def whole(self) -> list[Any]:
         """The real list, which later appends also go to."""
@@ -54,8 +60,16 @@ class History:
         return len(self.tail) + (self.sealed.length if self.sealed else 0)
 
     def __getitem__(self, key: SupportsIndex | slice) -> Any:
-        if self.sealed and type(key) is int:
-            position = key - self.sealed.length if key >= 0 else key + len(self.tail)
-            if position >= 0:
-                return self.tail[position]
-        return self.unsealed()[key]
+        if self.sealed and not (type(key) is int and -len(self.tail) <= key < 0):
+            positions = range(len(self))[key]
+            if isinstance(positions, int):
+                first = positions
+            else:
+                first = min(positions[0], positions[-1]) if positions else len(self)
+            if first >= (start := self.sealed.length):
+                if isinstance(positions, int):
+                    return self.tail[first - start]
+                return [self.tail[position - start] for position in positions]
+            self.kept_open = max(self.kept_open, len(self) - first)
+            self.unsealed()
+        return self.tail[key]

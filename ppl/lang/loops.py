@@ -1,6 +1,7 @@
 """What a lowered `for` loop indexes. Each raises IndexError at its end."""
 
 import gc
+from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -11,7 +12,11 @@ from ppl.errors import Line, ModelError
 from ppl.lang.sharing import Inert, Shared
 
 _SEQUENCES = (list, tuple, range, str, bytes)
-_VIEWS: dict[type, int] = {type({}.keys()): 0, type({}.values()): 1, type({}.items()): 2}
+_VIEWS: dict[type, int] = {
+    type(getattr(empty, view)()): number
+    for empty in (dict[Any, Any](), OrderedDict[Any, Any]())
+    for number, view in enumerate(("keys", "values", "items"))
+}
 
 
 class StepLimit(ModelError):
@@ -55,20 +60,23 @@ class Entries:
         )
 
 
-@attrs.frozen(eq=False)
+@attrs.define(eq=False)
 class Pulled:
     iterator: Iterator[Any]
     limit: int
+    count: int = 0
 
     def __getitem__(self, index: int) -> Any:
         if index > self.limit:
             raise too_many_steps(self.limit)
         try:
-            return next(self.iterator)
+            item = next(self.iterator)
         except StopIteration:
             raise IndexError from None
         except IndexError as error:
             raise IteratorFailed from error
+        self.count += 1
+        return item
 
 
 class IteratorFailed(Exception):
@@ -112,7 +120,8 @@ class Loops:
         """For `zip(strict=True)`: all the sequences must end together."""
         for sequence in sequences:
             try:
-                sequence[index]
+                if not (type(sequence) is Pulled and sequence.count > index):
+                    sequence[index]
             except IndexError:
                 continue
             raise ValueError("zip() arguments have different lengths")

@@ -2,24 +2,26 @@
 
 import gc
 import inspect
-from collections.abc import Hashable, Iterator
-from types import FunctionType
+from collections.abc import Hashable, Iterator, Sequence
+from inspect import CO_GENERATOR
+from types import FunctionType, MethodType
 from typing import Any
 
 from ppl.errors import Line, user_line
 from ppl.lang.addresses import Address, Station, Step
-from ppl.lang.effects import Effect, Handler
+from ppl.lang.effects import SCORES, Effect, Handler, unused
 from ppl.lang.execution import STEPS_PER_CALL, Setting, check_result, generator_of, not_an_effect
 from ppl.lang.forking import Copier, Uncopyable, snapshot
 from ppl.lang.history import History
 from ppl.lang.loops import IteratorFailed, too_many_steps
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.source import NeedsReplay
-from ppl.lang.model import Model
+from ppl.lang.model import Model, body_of
+from ppl.lang.sealing import is_long, seal, settled
 from ppl.lang.segments import Segments, segments_of
 from ppl.lang.sharing import ATOMS
 
-_WORTH_SETTLING = 16
+_MOST_INSTANCES = 1_000
 
 
 class Frame:
@@ -62,12 +64,13 @@ class Machine:
 
     __slots__ = (
         *("callee", "caller", "done", "function", "label", "loops", "result", "seen", "segments"),
-        *("sent", "setting", "step", "values"),
+        *("sent", "setting", "step", "unrun", "values"),
     )
 
     # Generated code cannot rely on the user's globals for these names.
     end = IndexError
     unbound = UnboundLocalError
+    discard = staticmethod(check_result)
 
     def __init__(self, m: Model[Any, Any], setting: Setting) -> None:
         self.setting, self.loops = setting, setting.loops
@@ -79,9 +82,13 @@ class Machine:
         self.callee: tuple[Segments, FunctionType, tuple[Any, ...]] | None = None
         self.segments, self.function, self.values = self._enter(m)
         self.label = 0
+        self.unrun: Sequence[Effect[Any, Any]] = unused.take()
 
-    def run(self, handler: Handler) -> None:
+    def run(self, handler: Handler, pause_at_calls: bool = False) -> None:
         handler.stopped = False
+        if self.unrun:
+            unused.effects += self.unrun
+            self.unrun = ()
         while True:
             try:
                 label, values, step = self.function(
@@ -93,13 +100,17 @@ class Machine:
                 raise RuntimeError("generator raised StopIteration") from error
             self.sent = None
             if label is None:
-                if not self._return(values):
+                if not self._return(values, step):
                     return
             elif self.callee is None:
                 self.label, self.values, self.step = label, values, step
+                if unused.effects:
+                    self.unrun = unused.take()
                 return
             else:
                 self._call(label, values, step)
+                if pause_at_calls and not unused.effects:
+                    return
 
     def _call(self, label: int, values: tuple[Any, ...], step: Step) -> None:
         assert self.callee
@@ -109,24 +120,31 @@ class Machine:
             raise too_many_steps(self.setting.max_steps, self.caller.line)
         (self.segments, self.function, self.values), self.label, self.callee = self.callee, 0, None
 
-    def _return(self, result: Any) -> bool:
+    def _return(self, result: Any, line: int) -> bool:
         """Resume the caller with the result, if there is a caller."""
         frame = self.caller
         if frame is None:
-            check_result(result, self.segments.lowered.line(-1))
+            unused.check()
+            check_result(result, Line(self.segments.code.co_filename, line))
             self.done, self.result, self.values = True, result, ()
             return False
-        if type(result) not in ATOMS:
-            lowered = frame.segments.lowered
-            target = lowered.blocks[frame.label - 1].exit.target  # type: ignore[union-attr]
-            if (
-                target not in lowered.live[frame.label]
-                and target in lowered.variables - lowered.captured
-            ):
-                check_result(result, self.segments.lowered.line(-1))
+        if type(result) not in ATOMS and frame.label in frame.segments.discards:
+            check_result(result, Line(self.segments.code.co_filename, line))
         self.segments, self.function, self.label = frame.segments, frame.function, frame.label
         self.values, self.caller, self.sent = frame.values, frame.caller, result
         return True
+
+    def invoke(self, handler: Handler, callee: Any, args: tuple[Any, ...]) -> Any:
+        """`yield from callee(*args)`. Entering a known sub-model needs no Model or generator."""
+        if type(callee) is MethodType:
+            callee, args = callee.__func__, (callee.__self__, *args)
+        if type(callee) is FunctionType:
+            instances = self.setting.instances
+            known = instances.get(callee) or instances.get(body_of(callee))
+            if known and len(args) == known[0].plain_arity:
+                self.callee = known[0], known[1], args
+                return None
+        return self.delegate(handler, callee(*args))
 
     def delegate(self, handler: Handler, source: Any) -> Any:
         """`yield from source`, where the lowering could not tell what the source would be."""
@@ -141,17 +159,15 @@ class Machine:
             if inspect.isgenerator(items):
                 return self.delegate(handler, items)
         for item in source:
+            unused.take()
             raise not_an_effect(item)
         return None
 
     def _enter(self, source: Any) -> tuple[Segments, FunctionType, tuple[Any, ...]]:
         if type(source) is Model:
-            function = source.function
-            if (
-                not source.kwargs
-                and inspect.isgeneratorfunction(function)
-                and type(function) is FunctionType
-            ):
+            function: Any = source.function
+            generates = type(function) is FunctionType and function.__code__.co_flags & CO_GENERATOR
+            if generates and not source.kwargs:
                 segments, instance = self._instance(function)
                 if len(source.args) == segments.plain_arity:
                     return segments, instance, source.args
@@ -180,7 +196,7 @@ class Machine:
         if (
             not segments.lowered.captured
             and (function in self.setting.shared or not function.__closure__)
-            and len(self.setting.instances) < 1000
+            and len(self.setting.instances) < _MOST_INSTANCES
         ):
             self.setting.instances[function] = instance
             self.setting.shared.objects[id(instance[1])] = instance[1]
@@ -218,23 +234,18 @@ class Machine:
             yield frame
             frame = frame.caller
 
-    def fork(self) -> "Machine":
+    def fork(self, detached: bool = False) -> "Machine":
+        """`detached` promises that no fork from here is sent one of the run's own objects."""
         twin = Machine.__new__(Machine)
         twin.setting, twin.loops, twin.seen = self.setting, self.loops, self.seen
         twin.done, twin.result, twin.sent, twin.callee = self.done, self.result, self.sent, None
-        twin.segments, twin.function, twin.label, twin.step = (
-            self.segments,
-            self.function,
-            self.label,
-            self.step,
-        )
-        twin.values, twin.caller = self.values, self.caller
-        if self.done or (
-            (self.caller is None or self.caller.inert) and self._is_inert(self, self.sent)
-        ):
-            return twin
+        twin.segments, twin.function = self.segments, self.function
+        twin.label, twin.step = self.label, self.step
+        twin.values, twin.caller, twin.unrun = self.values, self.caller, ()
         try:
-            self._copy_into(twin)
+            alone = not self.unrun and (self.caller is None or self.caller.inert)
+            if not self.done and not (alone and self._is_inert(self, self.sent)):
+                self._copy_into(twin, detached)
         except (Uncopyable, RecursionError) as error:
             what = error if isinstance(error, Uncopyable) else "a very deeply nested object"
             raise NeedsReplay(
@@ -248,11 +259,14 @@ class Machine:
         shared = self.setting.shared
         known = shared.objects
         for value in frame.values:
-            if type(value) not in ATOMS and id(value) not in known and not shared.is_inert(value):
+            if type(value) in ATOMS or id(value) in known:
+                continue
+            # A long tuple is better settled once than searched at every fork.
+            if (is_long(value) and type(value) is tuple) or not shared.is_inert(value):
                 return False
-        return id(frame.function) in known and shared.is_inert(sent)
+        return id(frame.function) in known and (sent is None or shared.is_inert(sent))
 
-    def _copy_into(self, twin: "Machine") -> None:
+    def _copy_into(self, twin: "Machine", detached: bool) -> None:
         frames: list[Frame] = []
         for frame in self.frames():
             if frame.inert:
@@ -262,29 +276,31 @@ class Machine:
             frames.pop().inert = True
 
         copier = Copier(self.setting.shared)
-        twin.sent = copier(self.sent)
+        twin.sent, twin.unrun = copier(self.sent), [copier(effect) for effect in self.unrun]
         functions = [copier(frame.function) for frame in frames]
         rows = [list(frame.values) for frame in frames]
         # What is only read, and histories, wait until it is known what else refers to them.
+        # At a draw that is never known, since a later fork may be sent any of the run's objects.
+        exit = self.segments.lowered.blocks[self.label - 1].exit
+        at_draw = not detached and isinstance(exit, b.Perform) and exit.kind not in SCORES
         waiting: list[tuple[Frame, list[Any], int]] = []
         histories: list[tuple[list[Any], int]] = []
         for frame, row in zip(frames, rows):
             for index, (name, value) in enumerate(zip(frame.variables, row)):
                 if type(value) is History:
                     histories.append((row, index))
-                elif name in frame.segments.only_read and _is_long(value):
+                elif not at_draw and name in frame.segments.only_read and is_long(value):
                     waiting.append((frame, row, index))
                 else:
                     row[index] = copier(value)
-        for (row, index), history in zip(
-            histories,
-            copier.histories([row[i] for row, i in histories], [row[i] for _, row, i in waiting]),
-        ):
-            row[index] = history
+        uncopied = None if at_draw else [row[index] for _, row, index in waiting]
+        seal([row[index] for row, index in histories], copier, uncopied)
+        for row, index in histories:
+            row[index] = row[index].fork(copier)
         for frame, row, index in waiting:
-            settled = copier.settle(row[index])
-            frame.values = (*frame.values[:index], settled, *frame.values[index + 1 :])
-            row[index] = copier(settled)
+            value = settled(row[index], copier)
+            frame.values = (*frame.values[:index], value, *frame.values[index + 1 :])
+            row[index] = copier(value)
 
         caller = frames[-1].caller
         for frame, function, row in reversed(list(zip(frames, functions, rows))):
@@ -292,11 +308,3 @@ class Machine:
         assert caller
         self.values = frames[0].values
         twin.function, twin.values, twin.caller = caller.function, caller.values, caller.caller
-
-
-def _is_long(value: Any) -> bool:
-    return (
-        getattr(value, "size", 0) > _WORTH_SETTLING
-        if hasattr(value, "ndim")
-        else type(value) is list and len(value) > _WORTH_SETTLING
-    )

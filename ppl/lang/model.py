@@ -12,6 +12,7 @@ from typing_extensions import TypeVar
 from ppl.errors import Line, ModelError
 from ppl.lang.bytecode import discards_result
 from ppl.lang.effects import AnyEffect, Effect, forgotten
+from ppl.lang.lowering.source import remember_source
 
 A = TypeVar("A")
 E = TypeVar("E")
@@ -53,6 +54,13 @@ class Model(Generic[A_co, E_co]):
         result: A_co = yield request
         return result
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float):
+            _used_as_its_result(self)
+        return self is other
+
+    __hash__ = object.__hash__
+
     def __repr__(self) -> str:
         return f"<model {self.name}(...)>"
 
@@ -65,9 +73,10 @@ def _used_as_its_result(self: Model[Any, Any], *_: object) -> NoReturn:
     raise forgotten(f"{self.name}(...), which is used here as if it were its result,")
 
 
+_ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
 for _method in (
     *("bool", "float", "int", "index", "neg", "abs", "getitem", "lt", "le", "gt", "ge"),
-    *(side + op for op in ("add", "sub", "mul", "truediv", "pow") for side in ("", "r")),
+    *(side + op for op in _ARITHMETIC for side in ("", "r")),
 ):
     setattr(Model, f"__{_method}__", _used_as_its_result)
 
@@ -76,6 +85,8 @@ def model(function: Callable[P, Generator[E, Any, A]]) -> Callable[P, Model[A, E
     """Make a generator function a model: calling it gives a reusable `Model`."""
     if not callable(function):
         raise ModelError(f"@model goes on a generator function, not on {function!r}.")
+    if isinstance(function, FunctionType):
+        remember_source(function.__code__.co_filename, function.__code__)
 
     @functools.wraps(function)
     def apply(*args: P.args, **kwargs: P.kwargs) -> Model[A, E]:

@@ -1,17 +1,19 @@
 """A model made ready for inference: its arguments tidied, and its runs guarded."""
 
 import functools
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
-from ppl.dist.sites import as_dist
-from ppl.errors import ModelError
+from ppl.errors import Line, ModelError
 from ppl.lang import guards
 from ppl.lang.data import Cursor, Tape, is_one_shot, tidy
 from ppl.lang.effects import unused
 from ppl.lang.execution import MAX_STEPS, Setting
 from ppl.lang.loops import Loops
+from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.machine import Machine
 from ppl.lang.messages import Messenger, Sample, Weigh
 from ppl.lang.model import Model, checked_model
@@ -22,6 +24,7 @@ from ppl.numerics.streams import Stream
 _RUNS_TO_FIND_A_LINE = 200
 _RUNS_TO_CHECK_REPEATS = 8
 _EFFECTS_IN_A_TRIAL = 2_000
+_EFFECTS_IN_ALL_TRIALS = _RUNS_TO_CHECK_REPEATS * _EFFECTS_IN_A_TRIAL
 
 
 class Prepared:
@@ -63,22 +66,39 @@ class Prepared:
     @contextmanager
     def guarded(self, repeatable: bool) -> Iterator[None]:
         """Check the runs made inside. If they must be `repeatable`, refuse hidden randomness."""
-        outer, unused.effects = unused.effects, []
+        shared = self.setting.shared
+        outside = guards.outer_watches(shared, [self.model])
         self._watches = guards.argument_watches([self.model])
         if repeatable:
-            self._watches += guards.randomness_watches(self.setting.shared)
+            self._watches += guards.randomness_watches(shared)
         try:
-            yield
-            unused.check()
+            with own_effects():
+                yield
         except Exception:
-            # Either fault may have caused this exception, and explains it better.
-            unused.check()
-            self.check_unchanged()
+            self.check_unchanged()  # a change may have caused this exception
             raise
-        else:
-            self.check_unchanged()
+        self.check_unchanged()
+        if changed := [watch for watch in outside if watch.changed()]:
+            with own_effects():
+                self._check_isolated(changed)
+
+    def _check_isolated(self, changed: list[guards.Watch]) -> None:
+        """Allow a counter or a cache outside the model, but not state that runs depend on."""
+        shared = self.setting.shared
+        after = guards.outer_watches(shared, [self.model])
+        randomness = guards.randomness_watches(shared)
+        try:
+            for watch in changed:
+                watch.restore()
+            if self._first_difference(interleaved=True) and not any(
+                w.changed() for w in randomness
+            ):
+                line = guards.first_line_that_changes(changed[0], self._try_runs)
+                raise ModelError(changed[0].problem, line or self.model.line)
         finally:
-            unused.effects = outer
+            for watch in after:
+                if watch.changed():
+                    watch.restore()
 
     def check_unchanged(self) -> None:
         changed = [watch for watch in self._watches if watch.changed()]
@@ -93,25 +113,49 @@ class Prepared:
 
     def _try_runs(self) -> None:
         for seed in range(_RUNS_TO_FIND_A_LINE):
-            self._trial(self.replay(), Stream(seed))
+            deque(self._trial(seed), maxlen=0)
 
-    def check_repeatable(self) -> None:
+    def check_repeatable(self, effects: int = _EFFECTS_IN_ALL_TRIALS) -> None:
         """Refuse a model that goes another way on the same choices, by re-running it."""
-        for seed in range(_RUNS_TO_CHECK_REPEATS):
-            first, second = (self._trial(self.replay(), Stream(seed)) for _ in range(2))
-            for (line, one), (_, other) in zip(first, second):
-                if one != other:
-                    raise ModelError(Replay.UNREPEATABLE, line)
+        if line := self._first_difference(interleaved=False, effects=effects):
+            raise ModelError(Replay.UNREPEATABLE, line)
 
-    def _trial(self, run: Replay, stream: Stream) -> list[tuple[Any, Any]]:
-        """The start of one run from the prior, as the line and a digest of each effect."""
-        messenger = Messenger(self.setting.shared)
-        digests: list[tuple[Any, Any]] = []
-        while len(digests) < _EFFECTS_IN_A_TRIAL:
+    def _first_difference(
+        self, interleaved: bool, effects: int = _EFFECTS_IN_ALL_TRIALS
+    ) -> Line | None:
+        """Where a run differs from its repeat. If `interleaved`, another runs at its scores."""
+        for seed in range(_RUNS_TO_CHECK_REPEATS):
+            first, repeat = list(islice(self._trial(seed), effects)), self._trial(seed)
+            effects -= len(first)
+            other = self._trial(seed + 1) if interleaved else iter(())
+            for (line, digest, scored), (_, again, _) in zip(first, repeat):
+                if digest != again:
+                    return line
+                if scored:
+                    next((step for step in other if step[2]), None)
+        return None
+
+    def _trial(self, seed: int) -> Iterator[tuple[Line, int, bool]]:
+        """The start of a run from the prior: each effect's line and digest, and if it scores."""
+        run, stream, messenger = self.replay(), Stream(seed), Messenger(self.setting.shared)
+        for _ in range(_EFFECTS_IN_A_TRIAL):
             message = messenger.next(run)
-            digests.append((run.line, run.digest))
+            yield run.line, run.digest, isinstance(message, Weigh)
             if run.done or (isinstance(message, Weigh) and not message.weight):
-                break
+                return
             if isinstance(message, Sample):
-                run.sent = as_dist(message.dist).sample(stream)
-        return digests
+                run.sent = (message.proposal or message.dist).sample(stream)
+
+
+@contextmanager
+def own_effects() -> Iterator[None]:
+    """Keep the unused effects of the runs made inside apart from any made before."""
+    outer = unused.take()
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, NeedsReplay):
+            unused.check()  # an effect used as if it were its result explains the error better
+        raise
+    finally:
+        unused.effects = outer

@@ -3,8 +3,11 @@
 This needs no source, and is the specification for the other back ends. It takes quadratic time.
 """
 
+import contextvars
 import inspect
 from collections.abc import Generator, Iterator
+from contextlib import suppress
+from fractions import Fraction
 from itertools import islice
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -17,15 +20,16 @@ from ppl.dist.base import DiscreteDist
 from ppl.errors import Line, ModelError, is_library
 from ppl.lang.addresses import Address, Station, Step
 from ppl.lang.bytecode import discards_result, loops
-from ppl.lang.effects import SCORES, Handler, Request, unused
+from ppl.lang.effects import SCORES, Effect, Handler, Request, unused
 from ppl.lang.execution import STEPS_PER_CALL, Setting, check_result, generator_of, not_an_effect
 from ppl.lang.forking import snapshot
 from ppl.lang.loops import too_many_steps
 from ppl.lang.model import Enter, Model
 from ppl.lang.sharing import Inert, Shared
 
-_NUMBERS = (float, int, bool, np.float64, np.int64, np.bool_)
+_NUMBERS = (float, int, bool, np.float64, np.int64, np.bool_, Fraction)
 _LONGEST_SEARCH = 100_000
+_MOST_CLOSES = 100
 
 
 class Reply(NamedTuple):
@@ -65,11 +69,18 @@ def _restored(request: Request, value: Any, shared: Shared) -> Any:
 def _fingerprint(request: Request) -> int:
     """A digest of an effect's numbers, to notice a re-run that goes another way."""
     parts = list(request.args)
-    if attrs.has(type(parts[0])):
+    if request.kind == "return" and isinstance(parts[0], tuple | list):
+        parts += parts[0]
+    elif attrs.has(type(parts[0])):
         parts += [getattr(parts[0], field.name, None) for field in attrs.fields(type(parts[0]))]
     return hash(
         (request.kind, *(part for part in parts if type(part) in _NUMBERS and part == part))
     )
+
+
+def _offers_own_objects(request: Request | None, shared: Shared) -> bool:
+    dist = request.args[0] if request and request.kind == "sample" else None
+    return isinstance(dist, Choice) and not all(map(shared.is_inert, dist.support()))
 
 
 class _Position:
@@ -109,6 +120,7 @@ class Replay:
         self._live: _Generators | None = None
         self._request: Request | None = None  # the effect at which the run is paused
         self._owes_wait = False
+        self.digest = 0  # of the numbers in the latest effect, or in the result
         self.done = False
         self.result: Any = None
         self.sent: Any = None
@@ -120,25 +132,23 @@ class Replay:
     def place(self) -> Address:
         return self.address
 
-    @property
-    def digest(self) -> int:
-        """A digest of the numbers in the latest effect, or in the result."""
-        return _fingerprint(self._request or Request("return", (self.result,), {}))
-
     def fork(self) -> "Replay":
         """The twin takes over the live generators, since it is the likelier to be run next."""
         twin = Replay.__new__(Replay)
         twin.__dict__.update(self.__dict__)
         twin._log_reply()
-        self._live = None
-        if self._request and twin._replies:
-            self.sent = twin._replies.value  # the twin may change the value itself
+        if _offers_own_objects(self._request, self._setting.shared):
+            twin._live = None  # it would change what this run's next twin is to choose from
+        else:
+            self._live = None
+            if self._request and twin._replies:
+                self.sent = twin._replies.value  # the twin may change the value itself
         return twin
 
     def _log_reply(self) -> None:
         if request := self._request:
             value = stored(request.args[0], self.sent, self._setting.shared)
-            self._replies = Reply(self._replies, value, _fingerprint(request))
+            self._replies = Reply(self._replies, value, self.digest)
             self._request = None
 
     def run(self, handler: Handler) -> None:
@@ -151,7 +161,7 @@ class Replay:
             self._live, self.sent = self._rerun()
         live = self._live
         while (request := live.resume(self.sent)) is not None:
-            self._request, self.line = request, live.line
+            self._request, self.line, self.digest = request, live.line, _fingerprint(request)
             try:
                 self.sent = getattr(handler, request.kind)(*request.args, **request.kwargs)
             except ModelError as error:
@@ -166,6 +176,7 @@ class Replay:
                 return
             self._log_reply()
         self.done, self.result, self.station, self._live = True, live.result, None, None
+        self.digest = _fingerprint(Request("return", (self.result,), {}))
 
     def _wait(self) -> None:
         self.station, self._owes_wait = Station(self.address.caller, self.address.step), False
@@ -188,7 +199,10 @@ class _Generators:
     """The generators of a model and of the sub-models that it is waiting for."""
 
     def __init__(self, m: Model[Any, Any], setting: Setting) -> None:
-        self.stack: list[Generator[Any, Any, Any]] = [generator_of(m)]
+        self.stack: list[Generator[Any, Any, Any]] = []
+        self.context = contextvars.copy_context()  # so that a `with` affects only its own run
+        self.stack.append(generator_of(m))
+        self.unrun: list[Effect[Any, Any]] = unused.take()
         self.positions: list[list[_Position]] = [[]]
         self.callers: list[Address | None] = [None]
         self.setting = setting
@@ -197,8 +211,26 @@ class _Generators:
         self.address = Address(None, ())
         self.line = m.line or Line("", 0)
 
+    def __del__(self) -> None:
+        # An abandoned run's `finally` clauses are no part of the model, and may even yield.
+        outer = unused.take()
+        for generator in reversed(self.stack):
+            for _ in range(_MOST_CLOSES):
+                with suppress(Exception):
+                    self.context.run(generator.close)
+                    break
+        unused.effects = outer
+
     def resume(self, sent: Any) -> Request | None:
         """The next effect, or None if the model has returned."""
+        unused.effects += self.unrun
+        request = self.context.run(self._resume, sent)
+        if request is None:
+            unused.check()
+        self.unrun = unused.take()
+        return request
+
+    def _resume(self, sent: Any) -> Request | None:
         error: Exception | None = None
         while self.stack:
             generator = self.stack[-1]
@@ -223,7 +255,7 @@ class _Generators:
                 self.steps += 1
                 self.seen += request.kind == "observe"
             elif type(request) is not Enter:
-                unused.effects.clear()
+                unused.take()
                 raise not_an_effect(request, self.line)
             if max(self.steps, len(self.stack) * STEPS_PER_CALL) > self.setting.max_steps:
                 raise too_many_steps(self.setting.max_steps, self.line)

@@ -1,7 +1,7 @@
 """Generate the Python function that runs a lowered model from one label to its next stop.
 
 It is called as `f(machine, handler, label, values, sent)`, and returns `(label, values, step)`
-to pause, or `(None, result, None)`.
+to pause, or `(None, result, line)` to return.
 """
 
 import ast
@@ -14,13 +14,13 @@ from typing import Any
 
 import attrs
 
+from ppl.lang.bytecode import KEEPERS, nested_code
 from ppl.lang.bytecode import LOWERED as MACHINE
-from ppl.lang.bytecode import nested_code
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.graph import LOOPS, SEEN
 from ppl.lang.lowering.lower import Lowered, lower
 from ppl.lang.lowering.source import future_flags, original_code, trust_nested
-from ppl.lang.lowering.syntax import at, call, load, own_nodes, store
+from ppl.lang.lowering.syntax import at, call, load, store
 from ppl.lang.lowering.usage import histories, only_read, uses
 
 HANDLER, LABEL, VALUES, SENT = ".handler", ".label", ".values", ".sent"
@@ -35,6 +35,8 @@ class Segments:
     saved: dict[int, list[str]]
     """The variables in the frame, for each label at which a run resumes."""
     only_read: set[str]
+    discards: set[int]
+    """The labels that ignore the result of the sub-model before them."""
     plain_arity: int
     """The number of parameters, if all are positional."""
 
@@ -90,6 +92,7 @@ class _Generator:
     def __init__(self, lowered: Lowered) -> None:
         self.lowered = lowered
         self.histories = histories(lowered)
+        self.discards: set[int] = set()
         self.saved: dict[int, list[str]] = {0: lowered.parameters}
         self.resumes = {0: self._unpack(lowered.parameters)}
 
@@ -107,7 +110,8 @@ class _Generator:
         ]
         plain = not original.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
         arity = original.co_argcount if plain and not original.co_kwonlyargcount else -1
-        return Segments(lowered, self._compile(body, free), self.saved, only_read(lowered), arity)
+        code = self._compile(body, free)
+        return Segments(lowered, code, self.saved, only_read(lowered), self.discards, arity)
 
     def _compile(self, body: list[ast.stmt], free: list[str]) -> CodeType:
         original = self.lowered.code
@@ -138,11 +142,8 @@ class _Generator:
         rewrite = _Rewrite(
             {id(name): kind for name, kind in uses(block) if name.id in self.histories}
         )
-        for node in [n for statement in block.statements for n in own_nodes(statement)]:
-            if isinstance(node, ast.Return):  # inside a statement that was not split
-                nothing = ast.Constant(None)
-                node.value = _tuple([nothing, node.value or nothing, nothing])
-        statements = [*block.statements, *self._exit(label, block.exit)]
+        whole = _InsideBlock().visit(ast.Module(block.statements, [])).body
+        statements = [*whole, *self._exit(label, block.exit)]
         module = rewrite.visit(ast.Module(statements, []))
         return [at(block.place, statement) for statement in module.body]
 
@@ -157,19 +158,19 @@ class _Generator:
             case b.Next():
                 return self._next(exit)
             case b.Return(value):
-                return _template("return None, VALUE, None", VALUE=value)
+                return [_returning(value)]
             case b.Raise(statement):
                 return [statement]
             case b.Meet(_, observed, _, then):
                 count = _template("MACHINE.seen += 1" if observed else "")
                 text = "if HANDLER.aligned:\n COUNT\n STOP\nLABEL = T"
                 return _template(text, COUNT=count, STOP=self._stop(label, exit), T=then)
-        if exit.kind is None:
-            request = call(MACHINE, "delegate", load(HANDLER), exit.call)
-        else:
-            assert isinstance(exit.call, ast.Call)
-            request = call(HANDLER, exit.kind, *exit.call.args)
-            request.keywords = exit.call.keywords
+        request = _request(exit)
+        if (
+            exit.target
+            in self.lowered.variables - self.lowered.captured - self.lowered.live[exit.then]
+        ):
+            self.discards.add(exit.then)
         stopped = "HANDLER.stopped" + ("" if exit.kind else " or MACHINE.callee")
         text = f"SENT = REQUEST\nif {stopped}:\n STOP\nTARGET = SENT\nLABEL = T"
         stop = self._stop(label, exit)
@@ -209,6 +210,36 @@ class _Generator:
         return _template(
             "NAMES = VALUES", NAMES=ast.Tuple([store(name) for name in names], ast.Store())
         )
+
+
+def _returning(value: ast.expr) -> ast.stmt:
+    return _template("return None, VALUE, LINE", VALUE=value, LINE=value.lineno)[0]
+
+
+def _request(exit: b.Perform) -> ast.expr:
+    match exit.call:
+        case ast.Call(_, args, keywords) if exit.kind:
+            return ast.Call(ast.Attribute(load(HANDLER), exit.kind, ast.Load()), args, keywords)
+        case ast.Call(callee, args, []):
+            return call(MACHINE, "invoke", load(HANDLER), callee, _tuple(args))
+    return call(MACHINE, "delegate", load(HANDLER), exit.call)
+
+
+class _InsideBlock(ast.NodeTransformer):
+    """Return in the machine's way, and check that no call's unused result was meant to be run."""
+
+    def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
+        return node
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        return at(node, _returning(node.value or at(node, ast.Constant(None))))
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        match node.value:
+            case ast.Call(callee) if getattr(callee, "attr", None) not in KEEPERS:
+                text = "if (SENT := CALL) is not None: MACHINE.discard(SENT)"
+                return at(node, *_template(text, CALL=node.value))
+        return node
 
 
 class _Rewrite(ast.NodeTransformer):

@@ -6,6 +6,7 @@ import gc
 import inspect
 import sys
 import sysconfig
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 from fractions import Fraction
@@ -23,7 +24,7 @@ import numpy as np
 
 from ppl.dist.base import Dist
 from ppl.errors import PACKAGE, is_library
-from ppl.lang.bytecode import nested_code
+from ppl.lang.bytecode import global_names, nested_code
 from ppl.lang.model import Model, body_of
 from ppl.numerics.weights import LogFloat
 
@@ -34,7 +35,7 @@ ATOMS = {
 """Types whose instances hold nothing that can change."""
 ATOM_BASES = (np.number, np.dtype, np.ufunc, enum.Enum, type, ModuleType, CodeType)
 
-_CONTAINERS = (list, tuple, dict, set, frozenset, CellType, MethodType, functools.partial)
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque, CellType, MethodType, functools.partial)
 _OPEN = (*_CONTAINERS, SimpleNamespace, Model, Dist, staticmethod, classmethod, property)
 _INSTALLED = tuple({sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")})
 
@@ -66,6 +67,9 @@ def contents(value: Any) -> Iterable[Any]:
     if isinstance(value, FunctionType):
         defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
         return defaults if is_users_function(value) else [body_of(value)]
+    if hasattr(type(value), "iloc"):  # a fork need not copy views of a pandas object's arrays
+        columns = [value] if value.ndim == 1 else [column for _, column in value.items()]
+        return [column.to_numpy() for column in columns if isinstance(column.dtype, np.dtype)]
     if isinstance(value, _OPEN) or (is_users_class(type(value)) and not isinstance(value, type)):
         return gc.get_referents(value)
     return ()
@@ -79,7 +83,7 @@ def _with_outer_names(value: Any) -> Iterable[Any]:
     named: list[Any] = []
     if is_users_function(value):
         names = {name for code in nested_code(value.__code__) for name in code.co_names}
-        named = [value.__globals__[name] for name in names if name in value.__globals__]
+        named = list(map(value.__globals__.get, global_names(value.__code__)))
         modules = [vars(module) for module in named if isinstance(module, ModuleType)]
         named += [module[name] for module in modules for name in names if name in module]
     return [*contents(value), *(value.__closure__ or ()), *named]
@@ -121,13 +125,15 @@ class Shared:
         """Whether particles can hold the very same object, because none of them can change it."""
         if type(value) in ATOMS or id(value) in self.objects or isinstance(value, ATOM_BASES):
             return True
-        if type(value) is tuple:
+        if isinstance(value, Inert):
+            return True
+        if isinstance(value, tuple) and not hasattr(value, "__dict__"):
             return ATOMS.issuperset(map(type, value)) or all(map(self.is_inert, value))
         if isinstance(value, np.ndarray):
-            return id(value.base) in self.objects or (
-                value.base is None and not value.flags.writeable
-            )
-        return isinstance(value, Inert)
+            if value.base is None:
+                return not (value.flags.writeable or value.dtype.hasobject)
+            return self.is_inert(value.base)
+        return False
 
 
 class Inert:

@@ -5,12 +5,13 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import attrs
 
 from ppl.errors import Line, blaming
+from ppl.lang.effects import unused
 from ppl.lang.execution import Execution
 from ppl.lang.forking import snapshot
 from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.messages import Done, Message, Messenger, Observe, Record, Sample, Wait, Weigh
 from ppl.lang.model import Model
-from ppl.lang.prepared import Prepared
+from ppl.lang.prepared import Prepared, own_effects
 from ppl.lang.records import Records
 from ppl.lang.replay import Reply, stored
 from ppl.numerics.weights import Weight
@@ -76,13 +77,15 @@ class Interpreter(Generic[T]):
         except NeedsReplay:
             if not self.fall_back:
                 raise
+            unused.take()  # the re-run makes them again
             self.replay = True
             run = self.prepared.replay(state and state.replies)
             return run, messenger.next(run)
 
     def _resume(self, state: _State | None, sent: Any = None) -> K[T, Outcome[Any]]:
         representation = self.representation
-        run, message = self._advance(state, sent)
+        with own_effects():
+            run, message = self._advance(state, sent)
         now = state._replace(run=run) if state else _State(run)
         match message:
             case Done(value):

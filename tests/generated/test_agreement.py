@@ -6,6 +6,7 @@ back ends that run the numeric profile, separated by commas.
 
 import math
 import os
+import re
 import traceback
 
 import numpy as np
@@ -26,7 +27,7 @@ NUMERIC_BACKENDS = os.environ.get("PPL_BACKENDS", "python").split(",")
 PARTICLES = 8
 
 
-def for_programs(profile, check):
+def for_programs(profile, check, exact=False):
     @seed(int(os.environ.get("PPL_SEED", 0)))
     @settings(
         max_examples=int(os.environ.get("PPL_EXAMPLES", 30)),
@@ -37,6 +38,8 @@ def for_programs(profile, check):
     )
     @given(programs(PROFILES[profile]).map(Source))
     def run(source):
+        if exact:
+            source = re.sub(r"0\.\d+", r"Fraction(\g<0>)", source)
         note(source)
         try:
             with np.errstate(all="ignore"):
@@ -94,7 +97,7 @@ def test_discrete_programs_have_exactly_the_generators_meaning(profile):
             found, failure = attempt(m, lambda: by_repr(interpreter))  # noqa: B023
             assert failure in failures if failures else (failure, found) == (None, expected)
 
-    for_programs(profile, check)
+    for_programs(profile, check, exact=True)
 
 
 @pytest.mark.parametrize(

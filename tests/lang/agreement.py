@@ -3,6 +3,8 @@
 from collections import defaultdict
 from fractions import Fraction
 
+import numpy as np
+
 from ppl import infer
 from ppl.lang.prepared import Prepared
 from ppl.stack import Enum, Pop, Sampler, Sus, until_done
@@ -39,4 +41,6 @@ def assert_agrees(m, lowers=True):
     assert post.log_evidence == replayed.log_evidence
     for name in (backend, "replay"):
         aligned = infer.smc(m, 24, ess_threshold=1, seed=1, backend=name)
-        assert set(map(repr, aligned.values)) <= set(expected)
+        values = aligned.values
+        values = values.tolist() if isinstance(values, np.ndarray) else values
+        assert set(map(repr, values)) <= set(expected)

@@ -1,5 +1,6 @@
 """What a model means: plain Python runs its generator, from the start, for every path."""
 
+import contextlib
 import math
 import traceback
 from collections import defaultdict
@@ -19,7 +20,15 @@ class TooManyRuns(Exception):
 
 def drive(m, perform):
     """Run the generator, with `perform(kind, *args, **kwargs)` answering each effect."""
-    generator = m.function(*m.args, **m.kwargs)
+    generator = iter(m.function(*m.args, **m.kwargs))
+    try:
+        return _drive(generator, perform)
+    finally:
+        with contextlib.suppress(RuntimeError):  # an abandoned run may yield in a `finally`
+            generator.close()
+
+
+def _drive(generator, perform):
     resume, reply = generator.send, None
     while True:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.lowering.source import UNKNOWN, NeedsReplay, definition, dotted_name, look_up
-from ppl.lang.lowering.syntax import FUNCTIONS, own_nodes
+from ppl.lang.lowering.syntax import FUNCTIONS, ends_in_return, own_nodes
 from ppl.lang.model import body_of
 
 _NAME_POSITION = {"sample": 1, "observe": 2, "record": 0}
@@ -85,7 +85,7 @@ class _Visits:
         for node in reversed(body):
             if isinstance(node, ast.If):
                 ways = [
-                    self._of_body(function, way) + (Counter() if _returns(way) else total)
+                    self._of_body(function, way) + (Counter() if ends_in_return(way) else total)
                     for way in (node.body, node.orelse)
                 ]
                 total = self._of_node(function, node.test) + _most(ways)
@@ -125,10 +125,6 @@ def _literal_names(kind: str | None, node: ast.expr) -> list[str]:
         *(k.value for k in node.keywords if k.arg == "name"),
     ]
     return [n.value for n in given if isinstance(n, ast.Constant) and isinstance(n.value, str)]
-
-
-def _returns(body: Sequence[ast.stmt]) -> bool:
-    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise)
 
 
 def _most(ways: Iterable[Counter[str]]) -> Counter[str]:

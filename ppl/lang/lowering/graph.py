@@ -7,9 +7,18 @@ from collections.abc import Callable, Sequence
 import attrs
 
 from ppl.lang.lowering import blocks as b
-from ppl.lang.lowering.hoist import Unhoistable
+from ppl.lang.lowering.jumps import jumps_moved_out
 from ppl.lang.lowering.stations import Stations
-from ppl.lang.lowering.syntax import assign, at, call, jumps_out, load, store, suspends
+from ppl.lang.lowering.syntax import (
+    assign,
+    at,
+    call,
+    ends_in_return,
+    jumps_out,
+    load,
+    store,
+    suspends,
+)
 
 SEEN = ".seen"
 """Stands for the run's count of observations."""
@@ -72,6 +81,11 @@ class GraphBuilder:
         return (*(part for loop in self._loops for part in loop.step), next(self._positions))
 
     def _body(self, statements: Sequence[ast.stmt]) -> None:
+        if self._station_ahead and ends_in_return(statements):
+            self._station_ahead = False  # this path never reaches that station
+            self._body(statements)
+            self._station_ahead = True
+            return
         for node in statements:
             if self._station_ahead or not self.stations.follows(node):
                 self._statement(node)
@@ -104,7 +118,9 @@ class GraphBuilder:
             case ast.Match() if splits:
                 self._match(node)
             case _ if leaves:
-                raise Unhoistable(node, "a loop that is left from inside `try` or `with`")
+                whole, jumps = jumps_moved_out(node, self.fresh())
+                self._statements += whole
+                self._body(jumps)
             case _:
                 self._statements.append(node)
 

@@ -47,6 +47,8 @@ class Hoister:
                     self._emit(node, ast.Expr(value))
             case ast.Assign([ast.Name(name)], ast.YieldFrom() as value):
                 self._suspend(name, value)
+            case ast.Assign([ast.Name() as target], value):
+                self._emit(node, ast.Assign([target], self._value(value)))
             case ast.Assign(targets, value):
                 kept = self._kept(self._value(value))
                 for target in targets:
@@ -183,6 +185,9 @@ class Hoister:
                     ast.Compare(middle, ops, rest),
                 ]
                 return self._value(at(node, ast.BoolOp(ast.And(), halves)))
+            case ast.Call(ast.Attribute(owner, "append"), [_], []) if self.is_fixed(owner):
+                self._operands([(node.args, 0)])  # in this form, the list can be a history
+                return node
             case ast.Lambda():
                 raise Unhoistable(node, "the defaults of a lambda")
             case _:

@@ -103,7 +103,7 @@ def captured(body: Sequence[ast.stmt], callee: Callable[[ast.Call], object]) -> 
         id(argument)
         for node in nodes
         if isinstance(node, ast.Call) and any(callee(node) is known for known in _CONSUMERS)
-        for argument in [*node.args[:1], *(k.value for k in node.keywords if k.arg == "key")]
+        for argument in _consumed_arguments(node, callee(node))
         if not any(
             isinstance(part, FUNCTIONS) for part in ast.walk(argument) if part is not argument
         )
@@ -114,6 +114,14 @@ def captured(body: Sequence[ast.stmt], callee: Callable[[ast.Call], object]) -> 
     return _union(
         read(n) | (written(n) if isinstance(n, ast.GeneratorExp) else set()) for n in lasting
     )
+
+
+def _consumed_arguments(call: ast.Call, callee: object) -> list[ast.expr]:
+    if callee in (min, max) and len(call.args) > 1:
+        items = []  # one of them is returned
+    else:
+        items = [first for first in call.args[:1] if isinstance(first, ast.GeneratorExp)]
+    return items + [k.value for k in call.keywords if k.arg == "key" and callee is not dict]
 
 
 def _union(sets: Iterable[set[str]]) -> set[str]:

@@ -18,13 +18,12 @@ Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 UNKNOWN: Any = object()
 _generated: dict[int, tuple[CodeType, CodeType]] = {}
+_definitions: dict[int, tuple[CodeType, Definition]] = {}
+_texts: dict[str, dict[str, None]] = {}  # each version of a file that has been seen
 
 
 class NeedsReplay(ModelError):
     """The model is valid, but only the replay back end can fork it."""
-
-    def __init__(self, problem: str, line: Line | None = None) -> None:
-        super().__init__(problem, line)
 
 
 def trust_nested(generated: CodeType, original: CodeType) -> None:
@@ -48,13 +47,20 @@ def _identity(code: CodeType) -> tuple[object, ...]:
 
 
 def _essence(code: CodeType) -> list[Any]:
-    """What the code computes, without the details that depend on how it was compiled."""
+    """What the code computes and where, without the details that depend on how it was compiled."""
     telling = ("CONST", "SMALL_INT", "FAST", "DEREF", "GLOBAL", "ATTR", "METHOD", "_OP")
+    listing = list(dis.get_instructions(code))
     return [
-        _essence(i.argval) if isinstance(i.argval, CodeType) else repr(i.argval)
-        for i in dis.get_instructions(code)
-        if any(word in i.opname for word in telling) and not isinstance(i.argval, frozenset)
-    ] + [i.opname for i in dis.get_instructions(code) if "_IF_" in i.opname or "UNARY" in i.opname]
+        *(_operand(i.argval) for i in listing if any(word in i.opname for word in telling)),
+        *(i.opname for i in listing if "_IF_" in i.opname or "UNARY" in i.opname),
+        {(end_line, end_column) for _, end_line, _, end_column in code.co_positions()},
+    ]
+
+
+def _operand(value: object) -> object:
+    if isinstance(value, CodeType):
+        return _essence(value)
+    return value if isinstance(value, frozenset) else repr(value)
 
 
 @functools.lru_cache(maxsize=64)
@@ -69,35 +75,50 @@ def future_flags(code: CodeType) -> int:
     return code.co_flags & __future__.annotations.compiler_flag
 
 
+@functools.lru_cache(maxsize=1024)
+def remember_source(file: str, code: CodeType) -> None:
+    """Keep the file's text as it is while `code` is being defined, in case it is edited later."""
+    linecache.checkcache(file)
+    if text := "".join(linecache.getlines(file)):
+        _texts.setdefault(file, {})[text] = None
+
+
 def definition(function: FunctionType) -> Definition:
     """The function's syntax tree, checked against its bytecode. The caller must not change it."""
     code = original_code(function.__code__)
-    line = Line(code.co_filename, code.co_firstlineno)
-    linecache.checkcache(line.file)
-    text = "".join(linecache.getlines(line.file, function.__globals__))
-    if not text:
-        raise NeedsReplay(
-            f"the source of {code.co_name} is not available. Define it in a file or a notebook.",
-            line,
-        )
-    changed = NeedsReplay(
-        f"the source of {code.co_name} has changed since it was loaded. Reload its module.", line
-    )
+    if id(code) not in _definitions:
+        _definitions[id(code)] = code, _find(code, function.__globals__)
+    return _definitions[id(code)][1]
+
+
+def _find(code: CodeType, namespace: dict[str, Any]) -> Definition:
+    file, name = code.co_filename, code.co_name
+    linecache.checkcache(file)
+    texts = [*reversed(_texts.get(file, {})), "".join(linecache.getlines(file, namespace))]
+    for text in texts:
+        if node := _find_in(text, code):
+            return node
+    if name == "<genexpr>":
+        problem = "`yield from` on a generator expression is not lowered. Write a `for` loop."
+    elif any(texts):
+        problem = f"the source of {name} has changed since it was loaded. Reload its module."
+    else:
+        problem = f"the source of {name} is not available. Define it in a file or a notebook."
+    raise NeedsReplay(problem, Line(file, code.co_firstlineno))
+
+
+def _find_in(text: str, code: CodeType) -> Definition | None:
     try:
-        tree, compiled = _parse(text, line.file, future_flags(code))
+        tree, compiled = _parse(text, code.co_filename, future_flags(code))
     except SyntaxError:
-        raise changed from None
+        return None
     twins = [twin for twin in nested_code(compiled) if _identity(twin) == _identity(code)]
     # pytest rewrites `assert` statements, so their bytecode never matches.
     rewritten = any("@pytest_ar" in inner.co_names for inner in nested_code(code))
     if not twins or not (rewritten or _essence(twins[0]) == _essence(code)):
-        raise changed
-    matches = [node for node in ast.walk(tree) if _defines(node, code)]
-    if not matches:
-        raise changed
-    node = matches[0]
-    assert isinstance(node, Definition)
-    return node
+        return None
+    nodes = (node for node in ast.walk(tree) if isinstance(node, Definition))
+    return next((node for node in nodes if _defines(node, code)), None)
 
 
 def _defines(node: ast.AST, code: CodeType) -> bool:

@@ -1,7 +1,8 @@
 """Where particles wait for each other, to be resampled together.
 
 - After a score.
-- After a branch whose scores are in no loop or sub-model, and not inside it.
+- After a branch whose scores are in no loop or sub-model, and not inside it, except on a
+  path that returns.
 - At the end of a loop iteration, if its paths may not have met since their last score.
 
 There is none at the end of a loop or a sub-model: runs that leave a loop of random length have
@@ -12,7 +13,7 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 
 from ppl.lang.effects import SCORES
-from ppl.lang.lowering.syntax import jumps_out, own_nodes
+from ppl.lang.lowering.syntax import ends_in_return, jumps_out, own_nodes
 
 SUB_MODEL = "sub-model"
 
@@ -28,11 +29,23 @@ class Stations:
                 yield kind
 
     def observes(self, node: ast.stmt) -> bool:
-        return "observe" in self._scores(node)
+        return "observe" in self._scores_on_the_way_out(node)
+
+    def _scores_on_the_way_out(self, node: ast.stmt) -> set[str]:
+        """Those of the paths that go on to the next statement."""
+        if isinstance(node, ast.If | ast.Match):
+            bodies = (
+                [node.body, node.orelse]
+                if isinstance(node, ast.If)
+                else [c.body for c in node.cases]
+            )
+            statements = (inner for body in bodies if not ends_in_return(body) for inner in body)
+            return set().union(*map(self._scores_on_the_way_out, statements))
+        return set(self._scores(node))
 
     def follows(self, node: ast.stmt) -> bool:
         """Whether one station, after the statement, serves all of its scores."""
-        kinds = set(self._scores(node))
+        kinds = self._scores_on_the_way_out(node)
         loops = (inner for inner in own_nodes(node) if isinstance(inner, ast.For | ast.While))
         in_loops = any(any(self._scores(loop)) for loop in loops)
         return bool(kinds) and SUB_MODEL not in kinds and not in_loops

@@ -1,7 +1,7 @@
 """Small questions about, and constructors of, syntax trees."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -37,6 +37,10 @@ def jumps_out(node: ast.AST, *kinds: type[ast.stmt]) -> bool:
         not isinstance(node, (*FUNCTIONS, ast.expr))
         and any(jumps_out(child, *kinds) for child in ast.iter_child_nodes(node))
     )
+
+
+def ends_in_return(body: Sequence[ast.stmt]) -> bool:
+    return bool(body) and isinstance(body[-1], ast.Return | ast.Raise)
 
 
 def at(place: ast.AST, node: Node) -> Node:

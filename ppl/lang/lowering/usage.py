@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.graph import LOOPS
 from ppl.lang.lowering.lower import Lowered
+from ppl.lang.lowering.scopes import read, written
 from ppl.lang.lowering.syntax import FUNCTIONS, is_hidden
 
 
@@ -18,9 +19,11 @@ def block_syntax(block: b.Block) -> list[ast.AST]:
 
 
 def uses(block: b.Block) -> Iterator[tuple[ast.Name, str]]:
-    """Each mention of a variable, as "start", "append", "peek", "read", "store" or "other"."""
+    """Each mention of a variable, with its kind from `_children`, or else "store" or "other"."""
     for root in block_syntax(block):
         kinds = {id(name): kind for parent in ast.walk(root) for name, kind in _children(parent)}
+        if isinstance(block.exit, b.Branch):
+            kinds[id(block.exit.test)] = "truth"
         for node in ast.walk(root):
             if isinstance(node, ast.Name):
                 yield (
@@ -31,14 +34,17 @@ def uses(block: b.Block) -> Iterator[tuple[ast.Name, str]]:
 
 def _children(parent: ast.AST) -> Iterator[tuple[ast.expr, str]]:
     match parent:
-        case ast.Assign([target], ast.List()):
+        case ast.Assign([target], ast.List() | ast.ListComp() | ast.BinOp(ast.List(), ast.Mult())):
             yield target, "start"
         case ast.AugAssign(target):
             yield target, "update"
         case ast.Expr(ast.Call(ast.Attribute(owner, "append"), [_], [])):
             yield owner, "append"
-        case ast.Subscript(owner, ast.Slice()):
-            pass  # a slice of an array is a view of it
+        case ast.Subscript(owner, ast.Slice(), context):
+            if isinstance(context, ast.Load):
+                yield owner, "slice"  # a copy of a list, but a view of an array
+        case ast.If(test) | ast.IfExp(test) | ast.UnaryOp(ast.Not(), test):
+            yield test, "truth"
         case ast.Subscript(owner, _, ast.Load()) | ast.Call(ast.Name("len"), [owner]):
             yield owner, "peek"
         case ast.Call(ast.Attribute(ast.Name(name)), [owner, *_]) if name == LOOPS:
@@ -56,12 +62,11 @@ def usage(lowered: Lowered) -> dict[str, set[str]]:
             kinds[block.exit.target].add("store")
         # These bind or unbind names in ways that `uses` does not show.
         for node in (inner for root in block_syntax(block) for inner in ast.walk(root)):
-            if isinstance(node, (*FUNCTIONS, ast.Delete, ast.Match, ast.ExceptHandler)):
-                for inner in ast.walk(node):
-                    kinds[getattr(inner, "id", None) or getattr(inner, "name", "")] |= {
-                        "store",
-                        "other",
-                    }
+            if isinstance(
+                node, (*FUNCTIONS, ast.Delete, ast.pattern, ast.ExceptHandler, ast.alias)
+            ):
+                for variable in read(node) | written(node):
+                    kinds[variable] |= {"store", "other"}
     return {name: kinds[name] for name in lowered.variables - lowered.captured}
 
 
@@ -86,5 +91,6 @@ def only_read(lowered: Lowered) -> set[str]:
     return {
         name
         for name, kinds in usage(lowered).items()
-        if kinds <= {"start", "store", "peek", "read"} and (name in loops or not is_hidden(name))
+        if kinds <= {"start", "store", "peek", "read", "truth"}
+        and (name in loops or not is_hidden(name))
     }
