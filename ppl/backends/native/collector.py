@@ -56,7 +56,7 @@ def collect(
 
 @njit(cache=True)
 def follow(heap: Ints, lasts: Ints, wanted: NDArray[np.bool_]) -> tuple[Ints, Ints]:
-    """The links of the wanted layouts, chain by chain from first to last, and each chain's count."""
+    """The wanted links, chain by chain from first to last, and how many each chain has."""
     counts = np.zeros(len(lasts), np.int64)
     for chain in range(len(lasts)):
         link = lasts[chain]

@@ -31,7 +31,7 @@ from ppl.numerics.arrays import Ints
 
 def rows(column: Column) -> list[Any]:
     if isinstance(column, np.ndarray):
-        return column.tolist() if column.ndim == 1 else list(column)  # type: ignore[no-any-return]
+        return column.tolist() if column.ndim == 1 else list(column)
     return column
 
 

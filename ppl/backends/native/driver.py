@@ -27,8 +27,7 @@ for _function in vars(resampling).values():
 np.empty(30 << 20, np.uint8)
 
 
-@intrinsic
-def _call(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+def _call_address(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Call machine code, which takes words and may ignore some of them."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -37,6 +36,9 @@ def _call(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
         return builder.call(function, args[1:])
 
     return int64(int64, int64, int64, int64, int64), generate
+
+
+_call: Any = intrinsic(_call_address)
 
 
 def _by_python(weights: Floats, uniforms: Floats) -> Ints:

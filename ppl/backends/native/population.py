@@ -228,7 +228,7 @@ class Native(Population):
         self.log_weights[:], self.huge_weights[:] = log_weights, huge_weights
 
     def _stages(self, body: tuple[Operation, ...]) -> tuple[list[int], Resample | None] | None:
-        """The fused loop's stages for this body, and its one way to resample, if it has that form."""
+        """The fused loop's stages and its one way to resample, if the body has that form."""
         steps = [
             step
             for op in body

@@ -1,4 +1,4 @@
-"""Keep compiled programs, and find one that fits a model's arguments and globals as they are now."""
+"""Keep compiled programs, and find one that fits a model's present arguments and globals."""
 
 from collections import defaultdict
 from typing import Any, NamedTuple

@@ -28,7 +28,7 @@ def sites_of(decoder: Decoder, lasts: Ints, repeating: set[str]) -> dict[str, Ca
     missing = is_record.copy()
     find_layouts(decoder.heap, lasts, missing)
     fixed: defaultdict[str, list[int]] = defaultdict(list)
-    computed = []
+    computed: list[int] = []
     for number in np.flatnonzero(is_record & ~missing).tolist():
         name = layouts[number][1].parts[_NAME]
         (fixed[name.value] if isinstance(name, Const) else computed).append(number)

@@ -1,4 +1,4 @@
-"""Emit one inlined call: its blocks in source order, each under the mask of the lanes that reach it."""
+"""Emit one inlined call: its blocks in source order, each for the lanes that reach it."""
 
 import ast
 from collections.abc import Iterator
@@ -186,7 +186,8 @@ class Activation:
                     for part in within(result)
                 ):
                     raise Unsupported(
-                        "returning a function that is defined here is not compiled. Pass its values as arguments."
+                        "returning a function that is defined here is not compiled. "
+                        "Pass its values as arguments."
                     )
                 self.result.set(result)
                 self.go(self.end)

@@ -1,4 +1,4 @@
-"""Python's arithmetic on single numbers. Where the machine's answer would differ, a check stops it."""
+"""Python's arithmetic on single numbers. Where the machine's would differ, a check stops it."""
 
 import math
 import operator
@@ -54,7 +54,8 @@ def binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value)
         left, right = as_float_if_fraction(left), as_float_if_fraction(right)
     if not (kind_of(left) and kind_of(right)):
         raise Unsupported(
-            f"`{op.__name__}` of {describe(left)} and {describe(right)} is not compiled. Use floats, ints or arrays."
+            f"`{op.__name__}` of {describe(left)} and {describe(right)} is not compiled. "
+            "Use floats, ints or arrays."
         )
     a, b = e.number(left), e.number(right)
     if op in COMPARISONS:
@@ -147,7 +148,8 @@ def unary(e: Emitter, op: Callable[[Any], Any], operand: Value) -> Scalar:
         return like(~x if op is operator.invert else x, x)
     if (x.kind == "bool" and x.numpy) or (x.kind == "float" and op is operator.invert):
         raise Unsupported(
-            f"`{op.__name__}` of {describe(operand)} is not compiled. Use `not`, or convert with int()."
+            f"`{op.__name__}` of {describe(operand)} is not compiled. "
+            "Use `not`, or convert with int()."
         )
     x = x.to("int") if x.kind == "bool" else x
     if x.kind == "int":

@@ -144,7 +144,8 @@ def assign(e: Emitter, array: Array, key: Value, value: Value) -> None:
     kind = kind_of(value)
     if array.kind is None or array.cls is tuple or not (kind if indexes else is_ndarray(array)):
         raise Unsupported(
-            f"putting {describe(value)} here in {describe(array)} is not compiled. Use an array of numbers."
+            f"putting {describe(value)} here in {describe(array)} is not compiled. "
+            "Use an array of numbers."
         )
     if array.cls is list and kind:
         for site in array.sites:
@@ -171,7 +172,8 @@ def _common_kind(values: Sequence[Value]) -> Kind:
     kind = kind_of(join_all(shape_of(value) for value in values) or Slot("float"))
     if kind is None:
         raise Unsupported(
-            "only numbers can go in this array or list natively. Use a tuple, or separate variables."
+            "only numbers can go in this array or list natively. "
+            "Use a tuple, or separate variables."
         )
     return kind
 
@@ -189,7 +191,8 @@ def as_array(e: Emitter, value: Value, copy: bool = False, kind: Kind | None = N
     """`np.asarray`, or with `copy`, `np.array`."""
     if not is_array_like(value):
         raise Unsupported(
-            f"{describe(value)} cannot be made an array natively. Use a list or an array of numbers."
+            f"{describe(value)} cannot be made an array natively. "
+            "Use a list or an array of numbers."
         )
     items = sequences.indexable(e, value)
     if isinstance(items, Array) and items.kind:
@@ -256,7 +259,8 @@ def broadcast(
     """
     operands = [
         x
-        if (isinstance(x, Array) and (x.kind or isinstance(x.element, Union))) or not is_array_like(x)
+        if (isinstance(x, Array) and (x.kind or isinstance(x.element, Union)))
+        or not is_array_like(x)
         else as_array(e, x)
         for x in operands
     ]

@@ -30,10 +30,6 @@ _FOLDS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def type_of(kind: Kind, varying: bool) -> str:
-    return f"<{LANES} x {_TYPES[kind]}>" if varying else _TYPES[kind]
-
-
 def _binary(name: str, swap: bool = False) -> Callable[["Scalar", Operand], "Scalar"]:
     return lambda self, other: self.code.binary(name, *((other, self) if swap else (self, other)))
 
@@ -54,7 +50,7 @@ class Scalar:
 
     @property
     def typed(self) -> str:
-        return f"{type_of(self.kind, self.varying)} {self.text}"
+        return f"{self.code.type_of(self.kind, self.varying)} {self.text}"
 
     __add__, __radd__ = _binary("add"), _binary("add", True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", True)
@@ -94,14 +90,14 @@ class Scalar:
         """The same number in every lane."""
         if self.varying or not varying:
             return self
-        vector = type_of(self.kind, True)
+        vector = self.code.type_of(self.kind, True)
         if self.literal is not None:
             return attrs.evolve(self, varying=True, text=f"splat ({self.typed})")
         one = self.code.value(
             self.kind, True, f"insertelement {vector} poison, {self.typed}, i64 0"
         )
         return one.derive(
-            f"shufflevector {one.typed}, {vector} poison, <{LANES} x i32> zeroinitializer"
+            f"shufflevector {one.typed}, {vector} poison, <{self.code.lanes} x i32> zeroinitializer"
         )
 
     def to(self, kind: Kind) -> "Scalar":
@@ -115,7 +111,7 @@ class Scalar:
             return self.code.literal(number, kind).spread(self.varying)
         if _TYPES[kind] == _TYPES[self.kind]:
             return Scalar(self.code, kind, self.varying, self.text)
-        target = type_of(kind, self.varying)
+        target = self.code.type_of(kind, self.varying)
         if self.kind == "float":  # lanes that are switched off may hold anything
             raw = self.derive(f"fptosi {self.typed} to {target}", kind)
             return raw.derive(f"freeze {raw.typed}")
@@ -126,7 +122,7 @@ class Scalar:
         """The same 64 bits as another kind. A bool is stored as 0 or 1."""
         if (kind == "float") == (self.kind == "float"):
             return self.to(kind)
-        return self.derive(f"bitcast {self.typed} to {type_of(kind, self.varying)}", kind)
+        return self.derive(f"bitcast {self.typed} to {self.code.type_of(kind, self.varying)}", kind)
 
     def lane(self, index: Operand) -> "Scalar":
         if not self.varying:
@@ -141,12 +137,18 @@ class Scalar:
         return self.lane_bits().differs(0) if self.varying else self
 
     def lane_bits(self) -> "Scalar":
-        packed = self.code.value("int", False, f"bitcast {self.spread().typed} to i{LANES}")
-        return packed.derive(f"zext i{LANES} {packed.text} to i64")
+        packed = self.code.value(
+            "int", False, f"bitcast {self.spread().typed} to i{self.code.lanes}"
+        )
+        return packed.derive(f"zext i{self.code.lanes} {packed.text} to i64")
 
     def first_lane(self) -> "Scalar":
         """The number of the first lane in which this is true."""
-        return self.code.call("llvm.cttz.i64", "int", False, self.lane_bits().typed, "i1 false")
+        return self.lane_bits().trailing_zeros()
+
+    def trailing_zeros(self) -> "Scalar":
+        count: Scalar = self.code.call("llvm.cttz.i64", "int", False, self.typed, "i1 false")
+        return count
 
     def reduce(self, name: str) -> "Scalar":
         start = ["double -0.0"] if name == "fadd" else []
@@ -157,7 +159,7 @@ class Scalar:
 
 
 def _suffix(value: Scalar) -> str:
-    return f"v{LANES}" * value.varying + _SUFFIXES[_TYPES[value.kind]]
+    return f"v{value.code.lanes}" * value.varying + _SUFFIXES[_TYPES[value.kind]]
 
 
 @attrs.frozen
@@ -169,7 +171,9 @@ class Variable:
 
     def get(self) -> Scalar:
         return self.code.value(
-            self.kind, self.varying, f"load {type_of(self.kind, self.varying)}, ptr {self.name}"
+            self.kind,
+            self.varying,
+            f"load {self.code.type_of(self.kind, self.varying)}, ptr {self.name}",
         )
 
     def set(self, value: Operand, mask: Scalar | None = None) -> None:
@@ -182,7 +186,8 @@ class Variable:
 class Code:
     """One function's text."""
 
-    def __init__(self) -> None:
+    def __init__(self, lanes: int = LANES) -> None:
+        self.lanes = lanes
         self.declarations: dict[str, str] = {}
         self.entry: list[str] = []
         self.resets: list[str] = []
@@ -190,8 +195,11 @@ class Code:
         self.lines: list[str] = []
         self._count = 0
         self._open = True
-        numbers = ", ".join(f"i64 {lane}" for lane in range(LANES))
+        numbers = ", ".join(f"i64 {lane}" for lane in range(self.lanes))
         self.lane_numbers = Scalar(self, "int", True, f"<{numbers}>")
+
+    def type_of(self, kind: Kind, varying: bool) -> str:
+        return f"<{self.lanes} x {_TYPES[kind]}>" if varying else _TYPES[kind]
 
     def name(self) -> str:
         self._count += 1
@@ -264,7 +272,7 @@ class Code:
         return a if name == "sub" and b.literal == 0 else None
 
     def call(self, function: str, kind: Kind | None, varying: bool, *arguments: str) -> Any:
-        result = type_of(kind, varying) if kind else "void"
+        result = self.type_of(kind, varying) if kind else "void"
         types = [a[: a.index(">") + 1] if a[0] == "<" else a.split()[0] for a in arguments]
         self.declarations[function] = f"declare {result} @{function}({', '.join(types)})"
         text = f"call {result} @{function}({', '.join(arguments)})"
@@ -279,7 +287,7 @@ class Code:
         return result
 
     def variable(self, kind: Kind, varying: bool, reset: bool = True) -> Variable:
-        name, type = "%" + self.name(), type_of(kind, varying)
+        name, type = "%" + self.name(), self.type_of(kind, varying)
         self.entry.append(f"{name} = alloca {type}")
         (self.resets if reset else self.entry).append(f"store {type} zeroinitializer, ptr {name}")
         return Variable(self, kind, varying, name)
@@ -299,7 +307,7 @@ class Code:
         pointer = self.value(
             "int", offset.varying, f"getelementptr i64, ptr {base.text}, {offset.typed}"
         )
-        return f"<{LANES} x ptr> {pointer.text}" if offset.varying else f"ptr {pointer.text}"
+        return f"<{self.lanes} x ptr> {pointer.text}" if offset.varying else f"ptr {pointer.text}"
 
     def load(
         self, array: Scalar, index: Operand, mask: Scalar | None = None, row: bool = False
@@ -307,11 +315,11 @@ class Code:
         """One word, one for each lane's own index, or a `row` of adjacent ones."""
         pointer = self.pointer(array, index)
         if pointer.startswith("ptr"):
-            return self.value("int", row, f"load {type_of('int', row)}, {pointer}, align 8")
+            return self.value("int", row, f"load {self.type_of('int', row)}, {pointer}, align 8")
         assert mask is not None
         zeros = self.literal(0).spread().typed
         result: Scalar = self.call(
-            f"llvm.masked.gather.v{LANES}i64.v{LANES}p0",
+            f"llvm.masked.gather.v{self.lanes}i64.v{self.lanes}p0",
             "int",
             True,
             pointer,
@@ -329,7 +337,7 @@ class Code:
         if not pointer.startswith("ptr"):
             assert mask is not None
             self.call(
-                f"llvm.masked.scatter.v{LANES}i64.v{LANES}p0",
+                f"llvm.masked.scatter.v{self.lanes}i64.v{self.lanes}p0",
                 None,
                 False,
                 word.spread().typed,
@@ -344,7 +352,7 @@ class Code:
 
     def store_interleaved(self, array: Scalar, index: Scalar, fields: Sequence[Scalar]) -> None:
         """Each lane's fields side by side, lane after lane: shuffles cost less than scatters."""
-        texts, width = [field.bits().spread().text for field in fields], LANES
+        texts, width = [field.bits().spread().text for field in fields], self.lanes
 
         def shuffle(first: str, second: str, order: Sequence[int]) -> str:
             picks = f"<{len(order)} x i32> <{', '.join(f'i32 {i}' for i in order)}>"
@@ -357,9 +365,12 @@ class Code:
         while len(texts) > 1:
             pairs = zip(texts[::2], [*texts[1::2], "poison"])
             texts, width = [shuffle(a, b, range(2 * width)) for a, b in pairs], 2 * width
-        order = [field * LANES + lane for lane in range(LANES) for field in range(len(fields))]
+        order = [
+            field * self.lanes + lane for lane in range(self.lanes) for field in range(len(fields))
+        ]
         self.line(
-            f"store <{len(order)} x i64> {shuffle(texts[0], 'poison', order)}, {self.pointer(array, index)}, align 8"
+            f"store <{len(order)} x i64> {shuffle(texts[0], 'poison', order)}, "
+            f"{self.pointer(array, index)}, align 8"
         )
 
     def start(self, label: str) -> None:

@@ -155,7 +155,8 @@ def _of_array(e: Emitter, array: Array, name: str) -> Value | None:
 def assign(e: Emitter, owner: Value, name: str, value: Value) -> None:
     if not (isinstance(owner, Const) and isinstance(owner.value, Builder)):
         raise Unsupported(
-            f"changing `.{name}` of {describe(owner)} is not compiled. Use plain variables, or build a new object."
+            f"changing `.{name}` of {describe(owner)} is not compiled. "
+            "Use plain variables, or build a new object."
         )
     key = owner.value.key
     e.builders[key].setdefault(name, Cell(e, (key, name), e.state.made_under[key])).set(value)

@@ -148,7 +148,8 @@ def _signature(function: Any) -> inspect.Signature:
         or not all(isinstance(d, ast.Constant) for d in given.defaults)
     ):
         raise Unsupported(
-            "a function defined in a model is compiled with plain parameters and constant defaults. Define it outside."
+            "a function defined in a model is compiled with plain parameters and constant "
+            "defaults. Define it outside."
         )
     names = [parameter.arg for parameter in [*given.posonlyargs, *given.args]]
     defaults = [inspect.Parameter.empty] * (len(names) - len(given.defaults)) + [
@@ -166,7 +167,8 @@ def _resolve(e: Emitter, function: Any) -> tuple[FunctionType, Any, "scope.Scope
         owner = next((a for a in e.stack if a.key == function.owner and not a.in_cycle), None)
         if owner is None:
             raise Unsupported(
-                "this function is defined in a recursive model, or one that has returned. Define it at the top level."
+                "this function is defined in a recursive model, or one that has returned. "
+                "Define it at the top level."
             )
         return owner.scope.function, plan_for(owner.scope.function, function.tree), owner.scope
     plan = plan_for(function)
@@ -201,7 +203,8 @@ def run_model(e: Emitter, source: Value) -> Value:
     """`yield from source`. Afterwards some lane is running, or else the code is skipped."""
     if not (isinstance(source, Struct) and source.cls in (Model, GeneratorType)):
         raise Unsupported(
-            f"`yield from` of {describe(source)} is not compiled. Call one effect or one model here, and choose with `if`."
+            f"`yield from` of {describe(source)} is not compiled. "
+            "Call one effect or one model here, and choose with `if`."
         )
     body, args, kwargs = source.parts
     if not (
@@ -211,7 +214,8 @@ def run_model(e: Emitter, source: Value) -> Value:
         and isinstance(kwargs, Struct)
     ):
         raise Unsupported(
-            f"`yield from` of {describe(body)} is not compiled. Call one generator function here, and choose with `if`."
+            f"`yield from` of {describe(body)} is not compiled. "
+            "Call one generator function here, and choose with `if`."
         )
     function, plan, outer = _resolve(e, body.value)
     arguments = bind(e, body.value, list(args.parts), dict(zip(kwargs.keys, kwargs.parts)))
@@ -230,7 +234,7 @@ def run_model(e: Emitter, source: Value) -> Value:
     return result
 
 
-def _construct(e: Emitter, cls: type, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def _construct(e: Emitter, cls: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
     if issubclass(cls, Family):
         return distributions.construct(e, cls, bind(e, cls, args, kwargs))
     if not is_users_class(cls) or (type(cls) is not type and not hasattr(cls, "log_density")):
@@ -252,29 +256,26 @@ def _construct(e: Emitter, cls: type, args: list[Value], kwargs: dict[str, Value
         raise Unsupported(
             f"making a {cls.__name__} is not compiled. Use a NamedTuple or a plain dataclass."
         )
-    if cls.__init__ is object.__init__:  # type: ignore[misc]
+    if cls.__init__ is object.__init__:
         return Struct((), cls)
     return attributes.initialised(e, cls, {}, "__init__", *args, **kwargs)
 
 
-def _is_plain_record(cls: type) -> bool:
+def _is_plain_record(cls: Any) -> bool:
     """Whether its generated constructor just stores its parameters."""
-    generated = (
-        cls.__init__.__code__.co_filename.startswith(("<string>", "<attrs"))
-        if hasattr(cls.__init__, "__code__")
-        else False
-    )  # type: ignore[misc]
+    code = getattr(cls.__init__, "__code__", None)
+    if code is None or not code.co_filename.startswith(("<string>", "<attrs")):
+        return False
     if dataclasses.is_dataclass(cls):
-        fields = dataclasses.fields(cls)
-        plain = all(field.default_factory is dataclasses.MISSING and field.init for field in fields)
-        return generated and plain and len(fields) == len(inspect.signature(cls).parameters)
-    return (
-        generated
-        and attrs.has(cls)
-        and all(
-            field.init
-            and not (field.converter or field.validator or isinstance(field.default, attrs.Factory))
-            and field.alias == field.name  # type: ignore[arg-type]
-            for field in attrs.fields(cls)
-        )
-    )
+        stored = [
+            f.name for f in dataclasses.fields(cls) if f.default_factory is dataclasses.MISSING
+        ]
+    else:
+        fields = attrs.fields(cls)
+        stored = [
+            f.name
+            for f in fields
+            if not (f.converter or f.validator or hasattr(f.default, "factory"))
+        ]
+    declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else attrs.fields(cls)
+    return len(stored) == len(declared) and set(stored) == set(inspect.signature(cls).parameters)

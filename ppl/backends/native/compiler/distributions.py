@@ -48,7 +48,8 @@ def _checked(dist: Value) -> Struct:
     if isinstance(dist, Struct) and isinstance(dist.cls, type) and issubclass(dist.cls, Dist):
         return dist
     raise Unsupported(
-        f"{describe(dist)} is not compiled as a distribution. Use one from ppl.dist, or subclass Dist."
+        f"{describe(dist)} is not compiled as a distribution. "
+        "Use one from ppl.dist, or subclass Dist."
     )
 
 
@@ -68,7 +69,7 @@ def _method(e: Emitter, dist: Value, name: str, *args: Value) -> Value:
 def _elements(
     e: Emitter, dist: Struct, *others: Value
 ) -> tuple[list[Scalar], Callable[[list[Scalar]], list[Value]]]:
-    """The shape of the parameters, and for an index, the scalar distribution and the others' items."""
+    """The parameters' shape, and for an index, the scalar distribution and the others' items."""
     sizes, fetch = arrays.broadcast(e, [*dist.parts, *others], stretch=False)
 
     def at(index: list[Scalar]) -> list[Value]:
@@ -86,11 +87,7 @@ def _parameter(e: Emitter, value: Value) -> Value:
     value = arithmetic.as_float_if_fraction(value)
     if isinstance(value, Struct) and sequences.is_display(value):
         return Struct(tuple(_parameter(e, part) for part in value.parts))
-    if (
-        isinstance(value, Array)
-        and value.kind
-        and any([e.is_marked(site, "changed") for site in value.sites])
-    ):
+    if isinstance(value, Array) and value.kind and heap.is_changed(e, value):
         return arrays.as_array(e, value, copy=True)
     return arithmetic.like(value) if isinstance(value, Scalar) and value.numpy else value
 
@@ -305,6 +302,7 @@ def check_covers(e: Emitter, dist: Value, proposal: Value) -> None:
             test = prelude.covers_bounds
         else:
             raise Unsupported(
-                f"{describe(proposal)} as a proposal for {describe(dist)} is not compiled. Sample from it, and add the log ratio with factor()."
+                f"{describe(proposal)} as a proposal for {describe(dist)} is not compiled. "
+                "Sample from it, and add the log ratio with factor()."
             )
         return e.check(~operators.truth(e, calls.call(e, Const(test), [dist, proposal])), None)

@@ -26,7 +26,8 @@ from ppl.numerics.weights import as_weight, checked_log_weight
 
 def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) -> Value:
     given = calls.bind(e, EFFECTS[kind], args, kwargs)
-    result, name = NONE, given.get("name", NONE)
+    result: Value = NONE
+    name = given.get("name", NONE)
     if kind == "sample":
         result = _sample(e, given["dist"], given["proposal"] if e.weighted else NONE)
     elif kind in SCORES and e.weighted:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from ppl.backends.native.compiler.assembly import Operand, Scalar
-from ppl.backends.native.control import LANES
 from ppl.numerics.streams import LAST_SHIFT, MIXING_ROUNDS
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 21 spare bits
@@ -181,7 +180,7 @@ def from_library(name: str, mask: Scalar, *operands: Scalar) -> Scalar:
     left, again = code.variable("int", False), code.name()
     left.set(mask.lane_bits())
     code.start(again)
-    lane = code.call("llvm.cttz.i64", "int", False, left.get().typed, "i1 false") & (LANES - 1)
+    lane = left.get().trailing_zeros() & (code.lanes - 1)
     places = [
         lane.derive(f"getelementptr double, ptr {b.name}, {lane.typed}").text for b in buffers
     ]

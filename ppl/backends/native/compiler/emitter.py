@@ -36,6 +36,9 @@ class Facts:
     marks: set[Hashable] = attrs.Factory(set)
     keys: dict[Hashable, int] = attrs.Factory(dict)
 
+    def number(self, key: Hashable) -> int:
+        return self.keys.setdefault(key, len(self.keys) + 1)
+
 
 @attrs.frozen
 class Fault:
@@ -50,10 +53,10 @@ class Emitter:
     state: "State"
 
     def __init__(
-        self, facts: Facts, inputs: Inputs, pauses: Pauses, weighted: bool, line: Line
+        self, facts: Facts, inputs: Inputs, pauses: Pauses, weighted: bool, line: Line, lanes: int
     ) -> None:
         self.facts, self.inputs, self.pauses, self.weighted = facts, inputs, pauses, weighted
-        self.code = Code()
+        self.code = Code(lanes)
         self.settled = True
         self.refusal: tuple[str, Line] | None = None
         self.line = line
@@ -83,7 +86,7 @@ class Emitter:
         """A number for this point of the inlined program, the same in every pass."""
         place = self.stack[-1].key if self.stack else 0, id(self.node)
         self._ordinals[place] += 1
-        return self.facts.keys.setdefault((place, self._ordinals[place]), len(self.facts.keys) + 1)
+        return self.facts.number((place, self._ordinals[place]))
 
     def is_marked(self, *mark: Hashable) -> bool:
         self._asked.add(mark)

@@ -100,7 +100,8 @@ def _evaluate(e: Emitter, scope: "Scope", node: ast.expr) -> Value:
             return collect(e, scope, node)
         case ast.GeneratorExp():
             raise Unsupported(
-                "a generator expression is compiled only inside sum(), any() and the like. Use a list."
+                "a generator expression is compiled only inside sum(), any() and the like. "
+                "Use a list."
             )
         case ast.Call(ast.Attribute(ast.Name(name)), [items, *limits]) if name == LOOPS:
             return _loop_source(e, value(items), [value(limit) for limit in limits])

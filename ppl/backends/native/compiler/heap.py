@@ -26,7 +26,7 @@ from ppl.backends.native.compiler.values import (
     transform,
     within,
 )
-from ppl.backends.native.control import LANES, SIZE_BITS, Field, Status
+from ppl.backends.native.control import SIZE_BITS, Field, Status
 
 _MOST_ELEMENTS = 2**31 - 2
 _MOST_INTERLEAVED = 8
@@ -58,7 +58,7 @@ def new_block(e: Emitter, purpose: Hashable, value: Value, shape: Value, varying
     code, fields = e.code, flatten(e.code, value, shape)
     size = code.literal(len(fields) + 1)
     fields.insert(0, _header(e, (purpose, shape), size))
-    start = _take(e, size * (LANES if varying else 1))
+    start = _take(e, size * (e.code.lanes if varying else 1))
     address = start + code.lane_numbers * size if varying else start
     if varying and len(fields) <= _MOST_INTERLEAVED:
         code.store_interleaved(e.setting(Field.HEAP), start, fields)
@@ -99,7 +99,7 @@ def _array(
     steps = [e.code.literal(step)]
     for size in reversed(sizes[1:]):
         steps.insert(0, steps[0] * size)
-    parts = (base.to("ref"), Const(offset), Const(spread), *sizes, *steps)
+    parts: tuple[Value, ...] = (base.to("ref"), Const(offset), Const(spread), *sizes, *steps)
     return attrs.evolve(template, parts=tuple(map(known, parts)))
 
 
@@ -115,14 +115,14 @@ def lasting_array(e: Emitter, template: Array, sizes: Sequence[Scalar], varying:
     step = len(slots(template.element))
     words = size_of(e, sizes) * step + 1
     room = _largest(e, words)
-    base = _take(e, room * (LANES if varying else 1))
+    base = _take(e, room * (e.code.lanes if varying else 1))
     base = base + e.code.lane_numbers * room if varying else base
     store_words(e, base, [_header(e, ("array", template.element), words)])
     return _array(e, template, base, 1, 0, sizes, step)
 
 
 def _scratch_array(e: Emitter, template: Array, sizes: Sequence[Scalar], varying: bool) -> Array:
-    step = LANES if varying else 1
+    step = e.code.lanes if varying else 1
     words = _largest(e, size_of(e, sizes)) * step
     _reserve(e, words)
     e.state.floor.set(e.state.floor.get() - words)
@@ -191,10 +191,11 @@ def put(
 
 
 def each_index(e: Emitter, sizes: Sequence[Scalar], body: Callable[[list[Scalar]], object]) -> None:
-    def loop(outer: list[Scalar]) -> object:
+    def loop(outer: list[Scalar]) -> None:
         if len(outer) == len(sizes):
-            return body(outer)
-        return e.repeat(sizes[len(outer)], lambda index: loop([*outer, index]))
+            body(outer)
+        else:
+            e.repeat(sizes[len(outer)], lambda index: loop([*outer, index]))
 
     loop([])
 
@@ -226,9 +227,13 @@ def arrays_in(value: Value) -> list[Array]:
     return [part for part in within(value) if isinstance(part, Array)]
 
 
+def is_changed(e: Emitter, array: Array) -> bool:
+    return any(e.is_marked(site, "changed") for site in array.sites)
+
+
 def is_carried(e: Emitter, array: Array) -> bool:
     """Whether it may be changed after a pause."""
-    return any([e.is_marked(site, "carried") for site in array.sites])
+    return any(e.is_marked(site, "carried") for site in array.sites)
 
 
 def persist(e: Emitter, value: Value, snapshot: bool = False) -> Value:
@@ -243,7 +248,7 @@ def persist(e: Emitter, value: Value, snapshot: bool = False) -> Value:
 
         for site in array.sites:
             e.mark(site, "kept")
-        if snapshot and any([e.is_marked(site, "changed") for site in array.sites]):
+        if snapshot and is_changed(e, array):
             return copy()
         kept = attrs.evolve(array, parts=(*array.parts[:2], Const(0), *array.parts[3:]))
         return e.branch(e.number(array.parts[2]).differs(0), copy, lambda: kept)

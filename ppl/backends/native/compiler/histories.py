@@ -19,8 +19,8 @@ from ppl.backends.native.compiler.values import (
 )
 
 
-def start(e: Emitter) -> History:
-    site = e.key()
+def start(e: Emitter, site: int | None = None) -> History:
+    site = site or e.key()
     e.aliases.made(site)
     return History((e.code.literal(0, "ref"), Const(0)), site)
 
@@ -32,7 +32,7 @@ def link_shape(element: Value) -> Struct:
 def append(e: Emitter, history: Value, value: Value) -> History:
     if not isinstance(history, History):
         raise Unsupported(
-            "append() is compiled for a list that starts in one place in this function. Start it there as `[]`."
+            "append() is compiled for a list that this function makes. Start it there as `[]`."
         )
     e.aliases.changed([history.site])
     for part in within(value):

@@ -106,7 +106,8 @@ def apply(
         inspect.signature(compute).bind(e, *args, **kwargs)
     except TypeError:
         raise Unsupported(
-            f"{describe(Const(function))}() is not compiled with these arguments. Use its simplest form."
+            f"{describe(Const(function))}() is not compiled with these arguments. "
+            "Use its simplest form."
         ) from None
 
     def run(*values: Value) -> Value:
@@ -176,7 +177,8 @@ def _ufunc(function: Any, scalar: Callable[..., Value]) -> None:
 
         if len(args) != getattr(function, "nin", len(args)):
             raise Unsupported(
-                f"np.{function.__name__}() is not compiled with an output argument. Assign its result."
+                f"np.{function.__name__}() is not compiled with an output argument. "
+                "Assign its result."
             )
         return (
             arrays.elementwise(e, function, one, *args)
@@ -296,7 +298,7 @@ def _zip(e: Emitter, *items: Value, strict: Value = Const(False)) -> Value:
 
 @define(range)
 def _range(e: Emitter, first: Value, stop: Value | None = None, step: Value = Const(1)) -> Value:
-    limits = (first, stop, step) if stop else (Const(0), first, step)
+    limits = (first, stop, step) if stop is not None else (Const(0), first, step)
     if any(kind_of(limit) not in ("int", "bool") for limit in limits):
         raise Unsupported(
             "range() takes ints, and this may be given a float. Convert it with int()."

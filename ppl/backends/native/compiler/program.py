@@ -37,10 +37,12 @@ class Program:
     deaths: list[Line]
 
 
-def compile_model(m: Model[Any, Any], pauses: Pauses, weighted: bool) -> Program:
+def compile_model(
+    m: Model[Any, Any], pauses: Pauses, weighted: bool, lanes: int = LANES
+) -> Program:
     facts, inputs, line = Facts(), Inputs(), m.line or user_line()
     for _ in range(_MOST_PASSES):
-        e = Emitter(facts, inputs, pauses, weighted, line)
+        e = Emitter(facts, inputs, pauses, weighted, line, lanes)
         state = e.state = State(e)
         _emit(e, m)
         if len(e.code.lines) > _MOST_INSTRUCTIONS:
@@ -108,7 +110,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
     except Unsupported as error:
         e.refusal = e.refusal or (str(error), e.line)
     code.start("next")
-    state.position.set(state.position.get() + LANES)
+    state.position.set(state.position.get() + code.lanes)
     code.jump("batch")
 
     code.start("dispatch")

@@ -1,6 +1,7 @@
 """The variables of one inlined call, and the statements that set them."""
 
 import ast
+import functools
 import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -160,7 +161,8 @@ class Scope:
 
     @contextmanager
     def comprehension(self, target: ast.expr, item: Value) -> Iterator[None]:
-        self._loop_variables.append(variables := {})
+        variables: dict[str, Value] = {}
+        self._loop_variables.append(variables)
         try:
             self.assign(target, item, variables)
             yield
@@ -195,11 +197,12 @@ class Scope:
     def _run(self, node: ast.stmt) -> None:
         e = self.e
         match node:
-            case ast.Assign([ast.Name(name)], ast.List(items)) if name in self.plan.histories:
-                history = histories.start(e)
-                for item in items:
-                    history = histories.append(e, history, evaluate(e, self, item))
-                self.set(name, history)
+            case ast.Assign([ast.Name(name)], source) if name in self.plan.histories:
+                items = evaluate(e, self, source)
+                empty = histories.start(e, e.facts.number((self.key, name)))
+                self.set(
+                    name, sequences.fold(e, items, empty, functools.partial(histories.append, e))
+                )
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [item])) if (
                 name in self.plan.histories
             ):

@@ -85,7 +85,8 @@ def length(e: Emitter, value: Value) -> Scalar:
             ]
             return functools.reduce(lambda a, b: (b < a).choose(b, a), lengths)
         raise Unsupported(
-            f"{describe(items)} cannot be measured or looped over natively. Use a list, a range or an array."
+            f"{describe(items)} cannot be measured or looped over natively. "
+            "Use a list, a range or an array."
         )
 
     return e.number(e.split(measure, value))
@@ -212,7 +213,7 @@ def look_up(e: Emitter, table: Struct, key: Value, default: Value | None) -> Val
     missing = ~functools.reduce(operator.or_, found, e.code.literal(False))
     if default is None:
         e.check(missing, operator.getitem, Struct((), dict), key)
-    return select(e, [*zip(found, table.parts), *([(missing, default)] if default else [])])
+    return select(e, [*zip(found, table.parts), *([] if default is None else [(missing, default)])])
 
 
 def assign_item(e: Emitter, container: Value, key: Value, value: Value) -> Value:
@@ -224,7 +225,8 @@ def assign_item(e: Emitter, container: Value, key: Value, value: Value) -> Value
                 e.mark(site, "changed")
         else:
             raise Unsupported(
-                f"changing an item of {describe(items)} is not compiled. Use an array, a list of numbers, or separate variables."
+                f"changing an item of {describe(items)} is not compiled. "
+                "Use an array, a list of numbers, or separate variables."
             )
         return NONE
 

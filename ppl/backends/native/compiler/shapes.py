@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
+from types import GeneratorType
 
 import attrs
 
@@ -11,6 +12,7 @@ from ppl.backends.native.compiler.values import (
     Const,
     History,
     Link,
+    Method,
     Node,
     Slot,
     Struct,
@@ -24,6 +26,7 @@ from ppl.backends.native.compiler.values import (
     transform,
     within,
 )
+from ppl.lang.model import Model
 
 _WIDTH: list[Kind | None] = ["bool", "int", "ref", "float"]
 _MOST_OPTIONS = 32
@@ -49,8 +52,9 @@ def slots(shape: Value | None) -> list[Slot]:
 
 def varied(shape: Value, varying: bool = True) -> Value:
     def change(part: Value) -> Value | None:
-        stored = isinstance(part, Slot) and part.origin is None
-        return attrs.evolve(part, varying=varying) if stored else None  # type: ignore[misc]
+        if isinstance(part, Slot) and part.origin is None:
+            return attrs.evolve(part, varying=varying)
+        return None
 
     return transform(shape, change)
 
@@ -58,6 +62,8 @@ def varied(shape: Value, varying: bool = True) -> Value:
 def _family(shape: Value) -> object:
     """Shapes of one family join part by part; others become the options of a union."""
     match shape:
+        case Struct(parts, cls) if cls in (Method, Model, GeneratorType):
+            return Struct, cls, parts[0]  # so that a function stays with its own arguments
         case Struct(parts, cls, keys):
             return Struct, cls, keys, len(parts)
         case Array(_, element, cls):
@@ -91,7 +97,8 @@ def join(first: Value | None, second: Value) -> Value:
     ):
         raise Unsupported(
             f"this can be too many different things, such as {describe(second)}. Keep each "
-            "variable to one type and length; use floats for Fractions, and append() to grow a list."
+            "variable to one type and length; use floats for Fractions, and append() to grow a "
+            "list."
         )
     return union
 
@@ -109,7 +116,9 @@ def _join_family(first: Value, second: Value) -> Value:
         joined = attrs.evolve(first, parts=tuple(map(join, first.parts, second.parts)))
         if isinstance(joined, Struct | Array):
             joined = attrs.evolve(joined, sites=joined.sites | getattr(second, "sites", set()))
-        return attrs.evolve(joined, aged=True) if getattr(second, "aged", False) else joined  # type: ignore[misc]
+        if isinstance(joined, Array) and isinstance(second, Array):
+            joined = attrs.evolve(joined, aged=joined.aged or second.aged)
+        return joined
     kind = max(kind_of(first), kind_of(second), key=_WIDTH.index)
     assert kind
     varying = any(getattr(part, "varying", False) for part in (first, second))

@@ -31,7 +31,7 @@ LABELS, DIGESTS = 0, 1
 
 class Place(NamedTuple):
     common: bool
-    index: int
+    number: int
 
 
 @attrs.frozen
@@ -159,11 +159,11 @@ class State:
         stop = self.stops[label] = Stop(shape, self._allocate(slots(shape)), rejoins)
         for place, scalar in zip(stop.places, flatten(e.code, state, shape)):
             if place.common:
-                e.code.store(e.setting(Field.NEXT_COMMON), place.index, scalar)
+                e.code.store(e.setting(Field.NEXT_COMMON), place.number, scalar)
             else:
                 # The collector follows every reference in a column, even a dead particle's.
                 self.write(
-                    self._column(place.index),
+                    self._column(place.number),
                     e.mask.choose(scalar, 0) if scalar.kind == "ref" else scalar,
                 )
         if self.lockstep:
