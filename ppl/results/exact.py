@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ppl.dist import Choice
 from ppl.errors import Line
 from ppl.measure import Mass
 from ppl.numerics.arrays import Floats
@@ -49,12 +50,18 @@ class ExactPosterior(Posterior[A]):
         marginals: Mapping[str, Callable[[], list[Mass[Any]]]],
         repeating: Collection[str] = (),
         backend: str,
+        log_scale: int = 0,
         extinction: Line | None = None,
         joint: Callable[[], Posterior[A]] | None = None,
     ) -> None:
-        """`marginals` gives a site's unnormalised mass at each visit; `joint` lists whole runs."""
-        self.mass = mass
-        self.evidence = mass.total
+        """`marginals` gives a site's unnormalised mass at each visit; `joint` lists whole runs.
+
+        All masses come divided by exp(`log_scale`), since a huge logarithm loses their ratios.
+        """
+        self._relative = mass
+        self._relative_total = mass.total
+        self.mass = mass.scaled(LogFloat(float(log_scale))) if log_scale else mass
+        self.evidence = self.mass.total
         self.unexplored = unexplored
         self._marginals = {name: Lazy(visits) for name, visits in marginals.items()}
         self._repeating = frozenset(repeating)
@@ -78,7 +85,14 @@ class ExactPosterior(Posterior[A]):
     def weights(self) -> Array:
         """Each value's probability: Fractions if every weight is rational."""
         self._require_runs()
-        return _probabilities(self.mass)
+        return _probabilities(self._relative)
+
+    def as_dist(self) -> Choice[A]:
+        return self._dist
+
+    @cached_property
+    def _dist(self) -> Choice[A]:
+        return Choice(list(self.mass), self.weights.tolist())
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -112,7 +126,7 @@ class ExactPosterior(Posterior[A]):
 
         def at(visit: int) -> Sample:
             mass = masses[visit]
-            reach = math.exp(log_of(mass.total) - log_of(self.evidence))
+            reach = math.exp(log_of(mass.total) - log_of(self._relative_total))
             return Sample(pack(list(mass)), _probabilities(mass), reach=reach)
 
         visits = sum(map(bool, masses))
