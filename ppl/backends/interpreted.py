@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -72,7 +72,10 @@ class Weigher:
     ) -> None:
         if not isinstance(dist, Dist):
             dist = as_dist(dist)
-        self.factor(observed_log_density(dist, value, skip_missing))
+        if type(value) is float and value == value and not dist.value_ndim:  # saves a call
+            self.factor(dist.log_density(value))
+        else:
+            self.factor(observed_log_density(dist, value, skip_missing))
         if name is not None:
             self.record(name, value)
 
@@ -166,10 +169,16 @@ class Interpreted(Population):
         return any(not self._runs[slot].done for slot in self.alive().tolist())
 
     def waiting(self, slots: Ints) -> Iterable[tuple[Station | None, Ints]]:
-        runs, groups = self._runs, defaultdict(list)
-        for slot in slots[self.log_weights[slots] > -math.inf].tolist():
-            if not (run := runs[slot]).done:
-                groups[run.place if self._handler.aligned else None].append(slot)
+        runs = self._runs
+        paused = [
+            s for s in slots[self.log_weights[slots] > -math.inf].tolist() if not runs[s].done
+        ]
+        places = [runs[slot].place for slot in paused] if self._handler.aligned else []
+        if paused and places == places[:1] * len(places):  # the usual case needs no hashing
+            return [(runs[paused[0]].station, np.array(paused))]
+        groups = defaultdict(list)
+        for slot, place in zip(paused, places):
+            groups[place].append(slot)
         return [(runs[members[0]].station, np.array(members)) for members in groups.values()]
 
     def uniforms(self, slot: int, count: int) -> Floats:
@@ -206,7 +215,7 @@ class Interpreted(Population):
     def values(self, slots: Ints) -> list[Any]:
         return [self._runs[slot].result for slot in slots.tolist()]
 
-    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]:
+    def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]:
         return sites_of([self._records[slot] for slot in slots.tolist()], repeating)
 
     def scout(self) -> Population:

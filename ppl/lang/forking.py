@@ -133,7 +133,8 @@ class Copier:
 
     def _object(self, value: Any) -> Any:
         """By the pickle protocol, as `copy.deepcopy` does."""
-        if type(value) is _ORDERED_ITERATOR:
+        is_view = type(value) is np.void and not self.shared.is_inert(value.base)
+        if is_view or type(value) is _ORDERED_ITERATOR:
             raise Uncopyable(value)
         recipe = _recipe(value)
         if isinstance(recipe, str):

@@ -1,6 +1,7 @@
 """What a lowered `for` loop indexes. Each raises IndexError at its end."""
 
 import gc
+import itertools
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -111,6 +112,13 @@ class Loops:
         if type(items) in (list, tuple) and items in self.shared:
             return Window(items, range(len(items))[part])
         return self.sequence(items[part])
+
+    def pairs(self, pairwise: Any, items: Any) -> Any:
+        """For a loop over `pairwise(items)`, whose own iterator cannot be copied."""
+        fixed = isinstance(items, (*_SEQUENCES, np.ndarray)) and self.shared.is_inert(items)
+        if fixed and pairwise is itertools.pairwise:
+            return self.sequence(zip(items, itertools.islice(items, 1, None)))
+        return self.sequence(pairwise(items))
 
     def give_up(self) -> None:
         raise too_many_steps(self.limit)

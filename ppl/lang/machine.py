@@ -140,7 +140,7 @@ class Machine:
             callee, args = callee.__func__, (callee.__self__, *args)
         if type(callee) is FunctionType:
             instances = self.setting.instances
-            known = instances.get(callee) or instances.get(body_of(callee))
+            known = instances.get(body_of(callee) or callee)
             if known and len(args) == known[0].plain_arity:
                 self.callee = known[0], known[1], args
                 return None
@@ -212,7 +212,8 @@ class Machine:
 
     @property
     def place(self) -> Hashable:
-        return (self.caller.address, self.step) if self.caller else self.step
+        caller = self.caller
+        return (caller.address.digest, self.step) if caller and caller.address else self.step
 
     @property
     def station(self) -> Station | None:
@@ -275,6 +276,12 @@ class Machine:
         while len(frames) > 1 and self._is_inert(frames[-1]):
             frames.pop().inert = True
 
+        if self.setting.shared.uses_id:
+            raise NeedsReplay(
+                "the model calls id(), and the objects in use here would get new ids when copied. "
+                "Number them yourself, or compare them with `is`.",
+                self.line,
+            )
         copier = Copier(self.setting.shared)
         twin.sent, twin.unrun = copier(self.sent), [copier(effect) for effect in self.unrun]
         functions = [copier(frame.function) for frame in frames]

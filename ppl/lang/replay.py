@@ -5,7 +5,7 @@ This needs no source, and is the specification for the other back ends. It takes
 
 import contextvars
 import inspect
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from fractions import Fraction
 from itertools import islice
@@ -51,18 +51,23 @@ def stored(dist: Any, value: Any, shared: Shared) -> Any:
     """A drawn value in a form that can be given to a re-run."""
     if shared.is_inert(value):
         return value
-    if isinstance(dist, DiscreteDist) and (
-        isinstance(dist, Choice) or not isinstance(value, np.ndarray)
+    if isinstance(dist, Choice) or (
+        isinstance(dist, DiscreteDist) and not isinstance(value, np.ndarray)
     ):
-        for index, member in enumerate(islice(dist.support(), _LONGEST_SEARCH)):
+        for index, member in enumerate(_members(dist)):
             if member is value:
                 return _Member(index)
     return snapshot(value, shared)
 
 
+def _members(dist: Any) -> Iterable[Any]:
+    # A Choice's support would take two equal lists for one.
+    return dist.values if isinstance(dist, Choice) else islice(dist.support(), _LONGEST_SEARCH)
+
+
 def _restored(request: Request, value: Any, shared: Shared) -> Any:
     if isinstance(value, _Member):
-        return next(islice(request.args[0].support(), value.index, None))
+        return next(islice(_members(request.args[0]), value.index, None))
     return snapshot(value, shared)
 
 
@@ -80,7 +85,7 @@ def _fingerprint(request: Request) -> int:
 
 def _offers_own_objects(request: Request | None, shared: Shared) -> bool:
     dist = request.args[0] if request and request.kind == "sample" else None
-    return isinstance(dist, Choice) and not all(map(shared.is_inert, dist.support()))
+    return isinstance(dist, Choice) and not all(map(shared.is_inert, dist.values))
 
 
 class _Position:

@@ -19,7 +19,7 @@ from ppl.lang.bytecode import LOWERED as MACHINE
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.graph import LOOPS, SEEN
 from ppl.lang.lowering.lower import Lowered, lower
-from ppl.lang.lowering.source import future_flags, original_code, trust_nested
+from ppl.lang.lowering.source import dotted_name, future_flags, original_code, trust_nested
 from ppl.lang.lowering.syntax import at, call, load, store
 from ppl.lang.lowering.usage import histories, only_read, uses
 
@@ -253,6 +253,15 @@ class _Rewrite(ast.NodeTransformer):
         if self.history_uses.get(id(node.targets[0])) == "start":
             node.value = call(MACHINE, "history", node.value)
         return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(
+                ast.Attribute(ast.Name(owner), "sequence"), [ast.Call(callee, [items], [])]
+            ):
+                if owner == LOOPS and (dotted_name(callee) or [""])[-1] == "pairwise":
+                    node = at(node, call(LOOPS, "pairs", callee, items))
+        return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in (SEEN, LOOPS):

@@ -1,5 +1,6 @@
 """What belongs to no particle: the arguments, the globals, and all that they hold."""
 
+import datetime
 import enum
 import functools
 import gc
@@ -33,7 +34,10 @@ ATOMS = {
     *(Fraction, Decimal, LogFloat, np.float64, np.int64, np.bool_),
 }
 """Types whose instances hold nothing that can change."""
-ATOM_BASES = (np.number, np.dtype, np.ufunc, enum.Enum, type, ModuleType, CodeType)
+ATOM_BASES = (
+    *(np.number, np.dtype, np.ufunc, enum.Enum, type, ModuleType, CodeType),
+    *(datetime.date, datetime.timedelta, np.datetime64),
+)
 
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque, CellType, MethodType, functools.partial)
 _OPEN = (*_CONTAINERS, SimpleNamespace, Model, Dist, staticmethod, classmethod, property)
@@ -112,6 +116,14 @@ class Shared:
 
     def __contains__(self, value: object) -> bool:
         return id(value) in self.objects
+
+    @functools.cached_property
+    def uses_id(self) -> bool:
+        """Whether the model calls `id`, which a copy would answer differently."""
+        functions = filter(is_users_function, self.objects.values())
+        return any(
+            "id" in global_names(f.__code__) and "id" not in f.__globals__ for f in functions
+        )
 
     def listed(self, owner: Any, items: Any) -> tuple[Any, ...]:
         """A shared collection's items, as one tuple for all particles to index."""

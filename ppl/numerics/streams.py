@@ -5,9 +5,9 @@ once. Each particle slot has its own, so a seed gives the same draws on every ba
 whatever order the particles run.
 """
 
+import statistics
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from statistics import NormalDist
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,7 +23,11 @@ _MASK = 2**64 - 1
 _SINGLE_DRAWS = 6  # short runs would not repay the cost of a numpy block
 _BLOCK = 128
 
-normal_quantile = NormalDist().inv_cdf
+normal_quantile = statistics.NormalDist().inv_cdf
+# The same function without its checks, which cost more than it does.
+_quantile: Callable[[float, float, float], float] = getattr(
+    statistics, "_normal_dist_inv_cdf", lambda p, *_: normal_quantile(p)
+)
 
 
 def mix(word: Any) -> Any:
@@ -62,7 +66,7 @@ class Rng:
         self.uniform = uniform
 
     def normal(self) -> float:
-        return normal_quantile(self.uniform())
+        return _quantile(self.uniform(), 0.0, 1.0)
 
     def key(self) -> int:
         """52 random bits, to seed another generator."""

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, Protocol, Self, SupportsFloat, TypeVar, cast
 
 from ppl.dist.base import DiscreteDist, Dist
+from ppl.dist.finite import Choice
 from ppl.errors import ModelError
 from ppl.lang.addresses import Station
 from ppl.measure.mass import ZERO, Mass, total_of
@@ -106,6 +107,9 @@ class InferenceRepresentation(Protocol):
 
     def draw(self, dist: Dist[A], /) -> K[Self, A]:
         """One value from `dist`."""
+        if type(dist) is Choice:  # by position, since a model can tell two equal lists apart
+            places = Choice(range(len(dist.values)), dist.weights)
+            return self.map(self.choose(_masses(places, places.values)), dist.values.__getitem__)
         if isinstance(dist, DiscreteDist):
             values = list(islice(dist.support(), MAX_SUPPORT + 1))
             if len(values) <= MAX_SUPPORT:

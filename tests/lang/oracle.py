@@ -6,6 +6,7 @@ import traceback
 from collections import defaultdict
 from fractions import Fraction
 
+from ppl.dist import Choice
 from ppl.lang.model import Enter
 from ppl.numerics.streams import Stream
 
@@ -53,12 +54,14 @@ class Path:
 
     def __call__(self, kind, first, second=None, *_, **__):
         if kind == "sample":
-            support = list(first.support())
+            among_objects = isinstance(first, Choice)
+            dist = Choice(range(len(first.values)), first.weights) if among_objects else first
+            support = list(dist.support())
             if (index := next(self.choices, None)) is None:
                 self.options = len(support)
                 raise Ended
-            self.weigh(first.mass(support[index]))
-            return support[index]
+            self.weigh(dist.mass(support[index]))
+            return first.values[support[index]] if among_objects else support[index]
         if kind != "record":
             self.weigh(first.mass(second) if kind == "observe" else Fraction(first))
         return None

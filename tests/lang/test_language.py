@@ -196,6 +196,17 @@ def loops_over_an_ordered_dict():
     return seen
 
 
+STEPS = [1, 2, 4]
+
+
+@lowered
+def neighbouring_pairs():
+    total = 0
+    for before, after in itertools.pairwise(STEPS):
+        total += (after - before) * (yield from flip())
+    return total
+
+
 @lowered
 def strict_zip_of_an_iterator():
     seen = []
@@ -376,7 +387,7 @@ def recursion():
 
 @lowered
 def a_choice_among_the_runs_own_objects():
-    left, right = [0], [1]
+    left, right = [0], [0]
     for _ in range(2):
         (yield from sample(Choice([left, right]))).append(len(left))
         yield from flip()
@@ -503,6 +514,22 @@ def a_strided_view():
     heads = yield from flip()
     array[1] = heads
     return windows.tolist()
+
+
+@replayed
+def a_record_of_a_structured_array():
+    table = np.zeros(2, [("count", int)])
+    row = table[0]
+    row["count"] += yield from flip()
+    return table.tolist()
+
+
+@replayed
+def a_table_keyed_by_id():
+    urn = Urn()
+    names = {id(urn): "urn"}
+    yield from flip()
+    return names.get(id(urn))
 
 
 @replayed

@@ -1,5 +1,6 @@
 """Forking costs the same at every step, however long the data or the history."""
 
+import itertools
 import sys
 from typing import NamedTuple
 
@@ -75,6 +76,14 @@ def arrays_and_dicts(ys):
 def zipped(ys):
     x = 0.0
     for _, (y, following) in enumerate(zip(ys, ys[1:])):  # noqa: RUF007
+        x = yield from step(x, following - y)
+    return x
+
+
+@linear
+def neighbours(ys):
+    x = 0.0
+    for y, following in itertools.pairwise(ys):
         x = yield from step(x, following - y)
     return x
 

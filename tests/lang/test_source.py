@@ -3,11 +3,14 @@
 import ast
 import importlib.util
 import linecache
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import ppl
 from ppl import ModelError, infer, model, sample, score
 from ppl.dist import Bernoulli
 
@@ -42,7 +45,10 @@ for steps in (1, 20, 20):
 
 def python(*arguments, stdin=None):
     command = [sys.executable, *arguments]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True)
+    environment = os.environ | {"PYTHONPATH": str(Path(ppl.__file__).parent.parent)}
+    return subprocess.run(
+        command, input=stdin, env=environment, capture_output=True, text=True, check=True
+    )
 
 
 def test_a_script_is_lowered(tmp_path):

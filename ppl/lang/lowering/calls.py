@@ -9,7 +9,7 @@ from typing import Any
 
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.lowering.source import UNKNOWN, NeedsReplay, definition, dotted_name, look_up
-from ppl.lang.lowering.syntax import FUNCTIONS, ends_in_return, own_nodes
+from ppl.lang.lowering.syntax import FUNCTIONS, contains, ends_in_return, own_nodes
 from ppl.lang.model import body_of
 
 _NAME_POSITION = {"sample": 1, "observe": 2, "record": 0}
@@ -53,6 +53,20 @@ def may_score(function: FunctionType, node: ast.YieldFrom, seen: set[object] | N
     return any(
         may_score(callee, inner, seen) for inner in nodes if isinstance(inner, ast.YieldFrom)
     )
+
+
+def ends_at_a_station(function: FunctionType, node: ast.YieldFrom) -> bool:
+    """Whether every run of this sub-model makes its last score at the same place."""
+    callee = sub_model(function, node)
+    if callee is None or (body := _body(callee)) is None:
+        return False
+    for index, statement in reversed(list(enumerate(body))):
+        inside = [inner for inner in own_nodes(statement) if isinstance(inner, ast.YieldFrom)]
+        if any(may_score(callee, inner) for inner in inside):
+            plain = isinstance(statement, ast.Expr) and statement.value is inside[0]
+            leaves_early = any(contains(earlier, ast.Return) for earlier in body[:index])
+            return plain and effect_kind(callee, inside[0]) in SCORES and not leaves_early
+    return False
 
 
 def repeating_names(function: object) -> set[str]:

@@ -19,8 +19,13 @@ SUB_MODEL = "sub-model"
 
 
 class Stations:
-    def __init__(self, kind_of: Callable[[ast.YieldFrom], str | None]) -> None:
+    def __init__(
+        self,
+        kind_of: Callable[[ast.YieldFrom], str | None],
+        ends_at_a_station: Callable[[ast.YieldFrom], bool],
+    ) -> None:
         self._kind_of = kind_of  # an effect's name, SUB_MODEL if it may score, or None
+        self._ends_at_a_station = ends_at_a_station
 
     def _scores(self, node: ast.AST) -> Iterator[str]:
         for inner in own_nodes(node):
@@ -54,4 +59,9 @@ class Stations:
         scoring = [statement for statement in body if any(self._scores(statement))]
         if not scoring:
             return False
-        return not self.follows(scoring[-1]) or any(jumps_out(s, ast.Continue) for s in body)
+        match last := scoring[-1]:
+            case ast.Assign(value=ast.YieldFrom() as call) if self._ends_at_a_station(call):
+                met = True
+            case _:
+                met = self.follows(last)
+        return not met or any(jumps_out(s, ast.Continue) for s in body)
