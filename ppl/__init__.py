@@ -1,6 +1,7 @@
 """Typed, composable probabilistic programming."""
 
 from ppl import infer
+from ppl.backends.explanation import explain
 from ppl.errors import InferenceWarning, ModelError
 from ppl.lang.effects import (
     DiscreteProgram,
@@ -23,6 +24,7 @@ __all__ = [
     "ModelError",
     "Program",
     "condition",
+    "explain",
     "factor",
     "infer",
     "model",

@@ -8,9 +8,9 @@ from ppl.backends.outcome import Particles
 from ppl.backends.plan import NoPlan, Plan, plan_of
 from ppl.backends.population import Population
 from ppl.backends.reference import run_by_apply
+from ppl.backends.sites import Repeating
 from ppl.backends.size import is_large
 from ppl.errors import ModelError, NotNative
-from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Seed, Stream
@@ -79,7 +79,7 @@ def _finished(population: Population, plan: Plan, prepared: Prepared) -> Particl
     alive = population.alive()
     log_weights, huge = population.relative_weights(alive)
     just_resampled = population.last_ess and (log_weights == log_weights[:1]).all()
-    sites = population.sites(alive, repeating_names(prepared.model.function))
+    sites = population.sites(alive, Repeating(prepared.model))
     return Particles(
         values=lambda: population.values(alive),
         log_weights=log_weights,

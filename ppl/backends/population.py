@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 import numpy as np
 
@@ -83,7 +83,7 @@ class Population(ABC):
     def values(self, slots: Ints) -> Column: ...
 
     @abstractmethod
-    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]: ...
+    def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]: ...
 
     @abstractmethod
     def scout(self) -> "Population | None":

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ppl.backends.outcome import Particles
-from ppl.backends.sites import sites_of
-from ppl.lang.lowering.calls import repeating_names
+from ppl.backends.sites import Repeating, sites_of
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Stream
 from ppl.numerics.weights import effective_size, log_of, log_total, scaled
@@ -40,7 +39,7 @@ def run_by_apply(
     return Particles(
         values=lambda: [outcome.value for outcome in outcomes],
         log_weights=log_weights,
-        sites=sites_of([o.records for o in outcomes], repeating_names(prepared.model.function)),
+        sites=sites_of([o.records for o in outcomes], Repeating(prepared.model)),
         log_evidence=log_total(log_weights),
         ess=effective_size(np.array(list(merged.values()))),
         backend="replay" if interpreter.replay else "python",

@@ -1,15 +1,30 @@
 """From each particle's chain of records to one table for each name."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 import numpy as np
 
 from ppl.backends.outcome import Visits
+from ppl.lang.lowering.calls import repeating_names
+from ppl.lang.model import Model
 from ppl.lang.records import Records, in_order
 
 
-def sites_of(chains: Sequence[Records], repeating: set[str]) -> dict[str, Callable[[], Visits]]:
+class Repeating:
+    """The names that can repeat in a model's runs, worked out only if a site is read."""
+
+    def __init__(self, m: Model[Any, Any]) -> None:
+        self._names = functools.cache(functools.partial(repeating_names, m.function))
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names()
+
+
+def sites_of(
+    chains: Sequence[Records], repeating: Container[str]
+) -> dict[str, Callable[[], Visits]]:
     names: dict[str, None] = {}
     seen: set[int] = set()
     for chain in chains:

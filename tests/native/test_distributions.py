@@ -1,4 +1,4 @@
-"""Each distribution's own source, compiled, gives the draws and densities that it gives in CPython."""
+"""Each distribution's own source, compiled, gives the draws and densities of CPython."""
 
 import numpy as np
 import pytest

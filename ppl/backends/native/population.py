@@ -1,7 +1,7 @@
 """A population held in columns of words, and advanced by machine code."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 
 import numpy as np
 
@@ -292,7 +292,7 @@ class Native(Population):
     def values(self, slots: Ints) -> Column:
         return self._read(DONE, _SUMMARY, slots) if len(slots) else []
 
-    def sites(self, slots: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]:
+    def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]:
         if not len(slots):
             return {}
         return sites_of(self._decoder, np.asarray(self._read(DONE, _RECORDS, slots)), repeating)

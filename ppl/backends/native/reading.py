@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from ppl.numerics.arrays import Ints
 _NAME, _VALUE = 1, 2
 
 
-def sites_of(decoder: Decoder, lasts: Ints, repeating: set[str]) -> dict[str, Callable[[], Visits]]:
+def sites_of(
+    decoder: Decoder, lasts: Ints, repeating: Container[str]
+) -> dict[str, Callable[[], Visits]]:
     """The visits to each name, from each particle's last record."""
     layouts = decoder.program.layouts
     is_record = np.array([purpose == "record" for purpose, _ in layouts], bool)

@@ -62,6 +62,9 @@ class Activation:
     def bind(self, arguments: dict[str, Value]) -> None:
         lowered = self.plan.lowered
         for name in sorted(lowered.live[0] | lowered.captured):
+            if name in self.plan.fixed:
+                self.scope.fixed[name] = arguments[name]
+                continue
             self.scope.cells[name].set(arguments.get(name, UNBOUND))
 
     def run(self, arguments: dict[str, Value]) -> Value:

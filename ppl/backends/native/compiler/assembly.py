@@ -47,6 +47,8 @@ class Scalar:
     """Whether Python might hold it as a numpy scalar, which has rules of its own."""
     origin: int | None = None
     """Where in the heap it lies, if it is an input and so never changes."""
+    exponent: "Scalar | None" = None
+    """What it is the exponential of, if that is known."""
 
     @property
     def typed(self) -> str:

@@ -93,8 +93,8 @@ def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
     return x.code.operand(terms[0])
 
 
-def exp(x: Scalar) -> Scalar:
-    x = (x > 710.0).choose(710.0, x)
+def exp(exponent: Scalar) -> Scalar:
+    x = (exponent > 710.0).choose(710.0, exponent)
     x = (x < -746.0).choose(-746.0, x)
     shifted = _fused(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
@@ -104,7 +104,9 @@ def exp(x: Scalar) -> Scalar:
     biased = shifted.bits() - (_ROUNDER_BITS - 2046)
     half = biased >> 1
     mantissa = 1.0 + _fused(rest * rest, series, rest)
-    return mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
+    result = mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
+    result.exponent = exponent
+    return result
 
 
 def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
@@ -121,6 +123,17 @@ def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
 
 
 def log(x: Scalar) -> Scalar:
+    """Scales and rates are often exponentials, whose logs are known unless they left the range."""
+    if x.exponent is None or x.exponent.varying != x.varying:
+        return _log(x)
+    result, in_range = x.code.variable("float", x.varying), abs(x.exponent) < 700.0
+    result.set(x.exponent)
+    with x.code.only_if((~in_range).any(), rare=True):
+        result.set(in_range.choose(x.exponent, _log(x)))
+    return result.get()
+
+
+def _log(x: Scalar) -> Scalar:
     tiny = x < 2.0**-1000
     result = _log_of_normal(tiny.choose(x * 2.0**100, x), tiny.choose(-100.0, 0.0))
     special = x.equals(0.0).choose(-math.inf, (x > 0.0).choose(x, math.nan))

@@ -9,6 +9,7 @@ import attrs
 from ppl.backends.native.compiler.values import Unsupported
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.lower import Lowered, lower
+from ppl.lang.lowering.scopes import written
 from ppl.lang.lowering.source import Definition, NeedsReplay
 from ppl.lang.lowering.syntax import own_nodes
 from ppl.lang.lowering.usage import block_syntax, histories, usage
@@ -20,6 +21,8 @@ class Plan:
     histories: set[str]
     read: set[str]
     walruses: set[str]
+    fixed: set[str]
+    """The parameters that need no cell, since the function neither sets them nor pauses."""
     doomed: set[int]
     """The blocks from which every path raises."""
     loops: list[range]
@@ -98,6 +101,9 @@ def _plan(lowered: Lowered) -> Plan:
             doomed.add(label)
     nodes = [node for block in blocks for root in block_syntax(block) for node in own_nodes(root)]
     read = {name for name, kinds in usage(lowered).items() if kinds - {"store"}} | lowered.captured
+    pauses = any(isinstance(block.exit, b.Perform) for block in blocks)
+    assigned = {name for block in blocks for root in block_syntax(block) for name in written(root)}
+    fixed = set() if pauses else set(lowered.parameters) - assigned - lowered.captured
     walruses = {node.target.id for node in nodes if isinstance(node, ast.NamedExpr)}
     loops = [
         range(t, label + 1)
@@ -110,6 +116,7 @@ def _plan(lowered: Lowered) -> Plan:
         histories(lowered),
         read,
         walruses,
+        fixed,
         doomed,
         sorted(loops, key=lambda loop: loop.start),
     )

@@ -4,13 +4,13 @@ import ast
 import functools
 import operator
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FunctionType, GeneratorType
 
 import attrs
 
 from ppl.backends.native.compiler import arrays, attributes, calls, histories, operators, sequences
-from ppl.backends.native.compiler.emitter import Cell, Emitter
+from ppl.backends.native.compiler.emitter import Cell, Emitter, Unreachable
 from ppl.backends.native.compiler.expressions import evaluate
 from ppl.backends.native.compiler.plans import Plan
 from ppl.backends.native.compiler.values import (
@@ -60,6 +60,7 @@ class Scope:
         self.cells = {name: Cell(e, (key, name)) for name in plan.lowered.variables}
         self.pending: dict[str, Value] = {}
         """What the open block has assigned. Only what is live at its end reaches the cells."""
+        self.fixed: dict[str, Value] = {}
         self._loop_variables: list[dict[str, Value]] = []
 
     @contextmanager
@@ -76,7 +77,7 @@ class Scope:
         e.line = outer[1]
 
     def _raw(self, name: str) -> Value:
-        for variables in (*reversed(self._loop_variables), self.pending):
+        for variables in (*reversed(self._loop_variables), self.pending, self.fixed):
             if name in variables:
                 return variables[name]
         if name in self.cells:
@@ -106,13 +107,8 @@ class Scope:
     def peek(self, node: ast.expr) -> Value | None:
         """A variable or a field of one, if it can be read without any check."""
         if isinstance(node, ast.Name):
-            return (
-                self._raw(node.id)
-                if self.e.shape((self.key, node.id))
-                or node.id not in self.cells
-                or node.id in self.pending
-                else None
-            )
+            with suppress(Unreachable):
+                return self._raw(node.id)
         owner = self.peek(node.value) if isinstance(node, ast.Attribute) else None
         if (
             isinstance(node, ast.Attribute)
