@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pytest
 
-from ppl import infer, model
+from ppl import ModelError, infer, model
 from ppl.lang.prepared import Prepared
 from ppl.lang.records import in_order
 from ppl.measure import Mass
@@ -17,6 +17,15 @@ from tests.lang import oracle
 @model
 def shown(m):
     return repr((yield from m))
+
+
+def exact(m, backend):
+    try:
+        return infer.exact(shown(m), backend=backend)
+    except ModelError as error:
+        if "never run" in error.problem and error.__context__:
+            raise error.__context__ from None  # which kept the effect from being run
+        raise
 
 
 def marginals_by_listing(m):
@@ -36,7 +45,7 @@ def test_generated_programs(profile, backend):
     def check(m):
         failures = set()
         expected = oracle.enumerated(m, 400, failures)
-        post, failure = attempt(m, lambda: infer.exact(shown(m), backend=backend))
+        post, failure = attempt(m, lambda: exact(m, backend))
         assert failure in (failures or {None})
         if failures:
             return

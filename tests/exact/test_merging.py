@@ -185,6 +185,20 @@ def test_many_names_and_visits_that_vary():
     assert (first[0], second[0], third[0], fourth) == (F(10, 15), F(4, 11), F(2, 5), {1: 1})
 
 
+@pytest.mark.parametrize("named_side", [False, True])
+def test_runs_that_passed_a_name_merge_with_runs_that_did_not(named_side):
+    @model
+    def sometimes():
+        if (yield from sample(Bernoulli(F(1, 3)))) == named_side:
+            yield from record("x", "early")
+        yield from sample(COIN)
+        yield from record("x", "late")
+
+    early = F(1, 3) if named_side else F(2, 3)
+    tables = [{"early": early, "late": 1 - early}, {"late": 1}]
+    assert infer.exact(sometimes()).marginal("x") == tables
+
+
 def aliased():
     return [items := [0], items]
 

@@ -64,6 +64,34 @@ def test_a_later_call_sees_new_data():
         SIDES[0] = 6
 
 
+def test_a_log_kept_by_the_inner_model_shows_one_call_each():
+    calls = []
+
+    @model
+    def logged(x):
+        calls.append(x)
+        return (yield from sample(COIN))
+
+    @model
+    def main():
+        x = (yield from sample(COIN)) + (yield from sample(COIN))
+        return (yield from sample(infer.exact(logged(x)).as_dist()))
+
+    infer.importance(main(), 50, seed=0)
+    assert sorted(calls) == [0, 1, 2]
+
+
+def test_a_global_that_the_outer_model_sets_is_an_input():
+    @model
+    def main():
+        SIDES[0] = sides = 6 + (yield from sample(COIN))
+        found = max(infer.exact(at_least(1)).mass)
+        SIDES[0] = 6
+        return found == sides
+
+    assert infer.exact(main()).mass == {True: 1}
+
+
 def test_closures_and_local_lists_count_as_arguments(solved):
     @model
     def main():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from ppl.backends.exact.limits import Limits
 from ppl.backends.exact.search import Answer, Search
 from ppl.errors import ModelError
+from ppl.lang import guards
 from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.prepared import Prepared
 
@@ -42,5 +43,14 @@ def solve(prepared: Prepared, limits: Limits, backend: str, check_repeats: bool 
             search = Search(prepared, limits, reason)
             answer = search.answer()
         if check_repeats:
-            prepared.check_repeatable(_EFFECTS_TO_REPEAT + search.runs // _RUNS_PER_REPEATED_EFFECT)
+            _check_repeats(prepared, _EFFECTS_TO_REPEAT + search.runs // _RUNS_PER_REPEATED_EFFECT)
     return answer
+
+
+def _check_repeats(prepared: Prepared, effects: int) -> None:
+    """The extra runs leave no trace in any counter or log that the model keeps."""
+    outside = guards.outer_watches(prepared.setting.shared, [prepared.model])
+    prepared.check_repeatable(effects)
+    for watch in outside:
+        if watch.changed():
+            watch.restore()
