@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Visits
 from ppl.backends.plan import Pauses, Plan
 from ppl.backends.population import HUGE, Population
@@ -27,6 +28,7 @@ from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.streams import Stream
 from ppl.numerics.weights import as_weight, checked_log_weight, log_of
 
+_BYTES_PER_PARTICLE = 1_000
 _SLOW_REPLAY = 200_000  # effects performed again
 
 
@@ -137,6 +139,7 @@ class Interpreted(Population):
         """`reason` is why the replay back end was chosen for the user, if it was."""
         self.backend, self._reason, self._replayed = backend, reason, 0
         self._prepared, self._plan, self._root = prepared, plan, stream
+        check_memory(plan.largest * _BYTES_PER_PARTICLE, f"{plan.largest:,} particles")
         count = plan.particles
         start = prepared.replay if backend == "replay" else prepared.machine
         self._runs: list[Execution] = [start() for _ in range(count)]

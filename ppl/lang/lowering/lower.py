@@ -148,6 +148,10 @@ def _check_allowed(code: CodeType, nodes: list[ast.AST], variables: set[str], ca
         raise NeedsReplay(problem, Line(code.co_filename, node.lineno))
 
 
+def _is_constant_list(node: ast.expr) -> bool:
+    return isinstance(node, ast.List) and all(isinstance(item, ast.Constant) for item in node.elts)
+
+
 class _Simplify(ast.NodeTransformer):
     """Remove the forms that later passes need not know."""
 
@@ -172,14 +176,15 @@ class _Simplify(ast.NodeTransformer):
         self.generic_visit(node)
         match node:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
-                # `xs, ys = [], []` starts two histories.
-                literal = all(
-                    isinstance(part, ast.List | ast.Constant | ast.Load)
-                    for v in values
-                    for part in ast.walk(v)
-                )
-                if literal and all(isinstance(target, ast.Name) for target in targets):
-                    return [at(node, ast.Assign([t], v)) for t, v in zip(targets, values)]
+                # `x, xs = f(), []` starts a history, which needs a statement of its own.
+                names = {target.id for target in targets if isinstance(target, ast.Name)}
+                lists = [i for i, value in enumerate(values) if _is_constant_list(value)]
+                starred = any(isinstance(value, ast.Starred) for value in values)
+                if lists and len(names) == len(targets) and not starred:
+                    starts = [at(node, ast.Assign([targets[i]], values[i])) for i in lists]
+                    for i in reversed(lists):
+                        del targets[i], values[i]
+                    return [*([node] if targets else []), *starts]
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

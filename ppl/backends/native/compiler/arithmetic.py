@@ -162,7 +162,9 @@ def function(e: Emitter, name: str, *operands: Scalar) -> Scalar:
     floats = [operand.to("float") for operand in operands]
     if name in _IN_HARDWARE:
         return e.code.intrinsic(name, *floats)
-    if name in ("exp", "log", "log1p"):
+    if name == "lgamma":  # idle lanes are kept off its slow path
+        floats = [e.mask.choose(floats[0], 1.0) if floats[0].varying else floats[0]]
+    if name in ("exp", "log", "log1p", "lgamma"):
         result: Scalar = getattr(elementary, name)(*floats)
         return result
     return elementary.from_library(name, e.mask, *floats)

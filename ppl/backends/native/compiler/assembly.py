@@ -14,6 +14,8 @@ Kind: TypeAlias = Literal["bool", "int", "float", "ref"]
 Operand: TypeAlias = "Scalar | float"
 
 _TYPES = {"bool": "i1", "int": "i64", "ref": "i64", "float": "double"}
+_SHORT = 3_000  # instructions
+_WIDE = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512"'
 _SUFFIXES = {"i1": "i1", "i64": "i64", "double": "f64"}
 _ON_FLOATS = {"add": "fadd", "sub": "fsub", "mul": "fmul"}
 _COMPARISONS = {
@@ -191,6 +193,7 @@ class Code:
     def __init__(self, lanes: int = LANES) -> None:
         self.lanes = lanes
         self.declarations: dict[str, str] = {}
+        self._subroutines: dict[str, str] = {}
         self.entry: list[str] = []
         self.resets: list[str] = []
         """Stores that zero the variables, for the caller to place."""
@@ -410,6 +413,28 @@ class Code:
         finally:
             self.start(after)
 
+    def subroutine(self, emit: Callable[[Scalar], Scalar], x: Scalar) -> Scalar:
+        """`emit(x)`, for a pure function of one float, whose code is written only once."""
+        name, type = f"@{emit.__name__}.{_suffix(x)}", self.type_of("float", x.varying)
+        if name not in self._subroutines:
+            inner = Code(self.lanes)
+            inner.declarations, inner._subroutines = self.declarations, self._subroutines
+            inner.end(f"ret {emit(Scalar(inner, 'float', x.varying, '%x')).typed}")
+            self._subroutines[name] = inner._definition(f"internal {type} {name}({type} %x) #1")
+        return x.derive(f"call {type} {name}({x.typed})")
+
+    def _definition(self, header: str) -> str:
+        return "\n".join([f"define {header} {{", *self.entry, *self.lines, "}"])
+
     def function(self, header: str) -> str:
-        body = "\n".join([*self.entry, *self.lines])
-        return "\n".join([*self.declarations.values(), f"define {header} #0 {{", body, "}"])
+        """A whole module. Only short code has its subroutines inlined, or compiling would drag."""
+        inlining = "alwaysinline" if len(self.lines) < _SHORT else "noinline"
+        return "\n".join(
+            [
+                *self.declarations.values(),
+                *self._subroutines.values(),
+                self._definition(f"{header} #0"),
+                f"attributes #1 = {{ {_WIDE} {inlining} memory(none) willreturn speculatable }}",
+                f"attributes #0 = {{ {_WIDE} }}",
+            ]
+        )

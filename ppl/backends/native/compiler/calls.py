@@ -13,6 +13,7 @@ from ppl.backends.native.compiler import (
     activation,
     attributes,
     distributions,
+    heap,
     library,
     scope,
 )
@@ -196,7 +197,7 @@ def _run_helper(e: Emitter, callee: Any, args: list[Value], kwargs: dict[str, Va
     e.mask = lanes
     if result == UNBOUND:
         raise Unreachable
-    return result
+    return result if e.settled else heap.foreseen(e, result)
 
 
 def run_model(e: Emitter, source: Value) -> Value:

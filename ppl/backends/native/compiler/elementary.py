@@ -1,5 +1,6 @@
 """Elementary functions and random numbers, without calls, so that they run in all lanes at once."""
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -10,6 +11,8 @@ _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first ha
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
 _ROUNDER_BITS = 0x4338000000000000
 _ONE_BITS, _ROOT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
+
+_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 
 # Wichura's rational approximations to the normal quantile (algorithm AS 241), highest power first.
 _CENTRE = (
@@ -93,8 +96,14 @@ def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
     return x.code.operand(terms[0])
 
 
-def exp(exponent: Scalar) -> Scalar:
-    x = (exponent > 710.0).choose(710.0, exponent)
+def exp(x: Scalar) -> Scalar:
+    result = x.code.subroutine(_exp, x)
+    result.exponent = x
+    return result
+
+
+def _exp(x: Scalar) -> Scalar:
+    x = (x > 710.0).choose(710.0, x)
     x = (x < -746.0).choose(-746.0, x)
     shifted = _fused(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
@@ -104,9 +113,7 @@ def exp(exponent: Scalar) -> Scalar:
     biased = shifted.bits() - (_ROUNDER_BITS - 2046)
     half = biased >> 1
     mantissa = 1.0 + _fused(rest * rest, series, rest)
-    result = mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
-    result.exponent = exponent
-    return result
+    return mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
 
 
 def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
@@ -125,11 +132,11 @@ def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
 def log(x: Scalar) -> Scalar:
     """Scales and rates are often exponentials, whose logs are known unless they left the range."""
     if x.exponent is None or x.exponent.varying != x.varying:
-        return _log(x)
+        return x.code.subroutine(_log, x)
     result, in_range = x.code.variable("float", x.varying), abs(x.exponent) < 700.0
     result.set(x.exponent)
     with x.code.only_if((~in_range).any(), rare=True):
-        result.set(in_range.choose(x.exponent, _log(x)))
+        result.set(in_range.choose(x.exponent, x.code.subroutine(_log, x)))
     return result.get()
 
 
@@ -147,7 +154,32 @@ def log1p(x: Scalar) -> Scalar:
     return log(rounded) + ((rounded > 0.0) & (x < 2.0**53)).choose(lost, 0.0)
 
 
+def lgamma(x: Scalar) -> Scalar:
+    return x.code.subroutine(_lgamma, x)
+
+
+def _lgamma(x: Scalar) -> Scalar:
+    """Stirling's series, from 10 further on for a small x. The error is about 1e-14, or an ulp."""
+    code, small = x.code, x < 10.0
+    z = small.choose(x + 10.0, x)
+    inverse = 1.0 / z
+    series = inverse * _polynomial(inverse * inverse, _STIRLING)
+    result = code.variable("float", x.varying)
+    result.set(_fused(z - 0.5, _log_of_normal(z), series + math.log(2 * math.pi) / 2 - z))
+    with code.only_if(small.any()):
+        rising = functools.reduce(lambda product, k: product * (x + float(k)), range(1, 10), x)
+        result.set(small.choose(result.get() - _log_of_normal(rising), result.get()))
+    result.set((x.equals(1.0) | x.equals(2.0)).choose(0.0, result.get()))
+    with code.only_if((odd := ~((x > 1e-300) & (x < 1e300))).any(), rare=True):
+        result.set(odd.choose(from_library("lgamma", odd.spread(), x), result.get()))
+    return result.get()
+
+
 def normal_quantile(p: Scalar) -> Scalar:
+    return p.code.subroutine(_normal_quantile, p)
+
+
+def _normal_quantile(p: Scalar) -> Scalar:
     code, offset = p.code, p - 0.5
     near = _fused(offset, -offset, 0.180625)
     depth = code.intrinsic("sqrt", -_log_of_normal((offset < 0.0).choose(p, 1.0 - p)))

@@ -223,6 +223,21 @@ def will_change(e: Emitter, array: Array, *causes: Value) -> None:
             e.mark(site, "varying")
 
 
+def foreseen(e: Emitter, value: Value) -> Value:
+    """In a pass that will be thrown away, the value as the next will see it, which saves passes."""
+
+    def change(part: Value) -> Value | None:
+        if isinstance(part, Array) and any(e.is_marked(site, "varying") for site in part.sites):
+            return (
+                _array(e, part, e.state.floor.get(), 0, 1, dims(e, part), e.code.lanes)
+                if not is_varying(part)
+                else part
+            )
+        return None
+
+    return transform(value, change)
+
+
 def arrays_in(value: Value) -> list[Array]:
     return [part for part in within(value) if isinstance(part, Array)]
 

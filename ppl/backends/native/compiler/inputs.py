@@ -32,6 +32,7 @@ from ppl.lang.data import is_series
 from ppl.lang.model import Model
 from ppl.lang.sharing import ATOM_BASES, is_users_class
 from ppl.numerics.arrays import Ints
+from ppl.numerics.streams import normal_quantile
 
 _SHORT_TUPLE = 8
 _MOST_KEYS = 64
@@ -53,7 +54,7 @@ def _fields(value: Any) -> tuple[Any, tuple[Any, ...], list[Any]] | None:
         return dict, tuple(value), list(value.values())
     if cls in (range, slice):
         return cls, ("start", "stop", "step"), [value.start, value.stop, value.step]
-    if cls is MethodType:
+    if cls is MethodType and value is not normal_quantile:
         return Method, (), [value.__func__, value.__self__]
     if cls is Model:
         return Model, (), [value.function, _Arguments(value.args), value.kwargs]

@@ -6,10 +6,6 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-_ATTRIBUTES = (
-    'attributes #0 = { nounwind "prefer-vector-width"="512" "min-legal-vector-width"="512" }'
-)
-
 
 @functools.cache
 def _target() -> Any:
@@ -30,7 +26,7 @@ class Function:
             opt=2,
             jit=True,
         )
-        self.module = module = llvm.parse_assembly(f"{text}\n{_ATTRIBUTES}")
+        self.module = module = llvm.parse_assembly(text)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         options = llvm.create_pipeline_tuning_options(speed_level=2)
