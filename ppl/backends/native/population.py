@@ -1,7 +1,8 @@
 """A population held in columns of words, and advanced by machine code."""
 
+import itertools
 import math
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from ppl.numerics.resampling import SCHEMES, Resampler, checked_ancestors
 from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
-_FEW_GROUPS = 6
+_STATIONS_KEPT = 1_000
 
 
 def _aligned(*shape: int) -> Ints:
@@ -47,15 +48,14 @@ class Native(Population):
         self._control = control = np.zeros(max(Field) + 1, np.int64)
         self._heap = Heap(program, inputs, plan.largest, control)
         self._addresses = Addresses()
+        self._stations: dict[int, Station] = {}
         sizes = [
             [i + 1 for key, i in program.columns.items() if key[0] is common]
             for common in (False, True)
         ]
         self._width = max([*sizes[0], 0 if program.lockstep else DIGESTS + 1])
         self._common = np.zeros((2, max([*sizes[1], 1])), np.int64)
-        self._operands = np.zeros(
-            max((len(slots_of(f.operands)) for f in program.faults), default=0), np.int64
-        )
+        self._operands = np.zeros(program.most_operands, np.int64)
         self._streams = np.zeros(0, np.uint64)
         self._allocate(plan.particles)
         self.log_weights[:] = -math.log(plan.particles)
@@ -156,23 +156,11 @@ class Native(Population):
         ):
             column[:] = moved
 
-    def _groups(self, slots: Ints) -> Iterator[Ints]:
-        """The live particles among these that have yet to return, by address."""
-        slots = slots[
-            (self.log_weights[slots] > -math.inf) & (self._columns[LABELS][slots] != DONE)
-        ]
-        digests = self._columns[DIGESTS][slots]
-        for _ in range(_FEW_GROUPS):  # picking off a few costs less than a sort
-            if not len(slots):
-                return
-            same = digests == digests[0]
-            if same.all():
-                yield slots
-                return
-            yield slots[same]
-            slots, digests = slots[~same], digests[~same]
-        order = np.argsort(digests, kind="stable")
-        yield from np.split(slots[order], np.flatnonzero(np.diff(digests[order])) + 1)
+    def _groups(self, slots: Ints) -> list[Ints]:
+        from ppl.backends.native.grouping import grouped
+
+        ordered, ends = grouped(slots, self.log_weights, *self._columns[: DIGESTS + 1])
+        return [ordered[start:end] for start, end in itertools.pairwise([0, *ends.tolist()])]
 
     def is_paused(self) -> bool:
         if self._program.lockstep:
@@ -185,17 +173,18 @@ class Native(Population):
             label = self._control[Field.LABEL]
             alive = slots[self.log_weights[slots] > -math.inf]
             return [] if label == DONE else [(Station(None, (), stops[label].rejoins), alive)]
-        groups = list(self._groups(slots))
-        if self._plan.pauses is Pauses.AT_SCORES:
-            return [(None, group) for group in groups]
-        labels = [self._columns[LABELS, group[0]] for group in groups]
-        places = [
-            rows(self._read(label, _SUMMARY, group[:1]))[0] for label, group in zip(labels, groups)
-        ]
-        return [
-            (self._addresses.station(self._decoder, p, stops[label].rejoins), group)
-            for p, label, group in zip(places, labels, groups)
-        ]
+        aligned = self._plan.pauses is not Pauses.AT_SCORES
+        return [(self._station(g[:1]) if aligned else None, g) for g in self._groups(slots)]
+
+    def _station(self, slot: Ints) -> Station:
+        label, digest = self._columns[: DIGESTS + 1, slot[0]].tolist()
+        if (station := self._stations.get(digest)) is None:
+            places, stop = rows(self._read(label, _SUMMARY, slot))[0], self._program.stops[label]
+            station = self._addresses.station(self._decoder, places, stop.rejoins)
+            self._stations[digest] = station
+            if len(self._stations) > _STATIONS_KEPT:
+                self._stations.clear()
+        return station
 
     def _read(self, label: int, part: int, slots: Ints) -> Column:
         stop = self._program.stops[label]

@@ -228,6 +228,7 @@ class Activation:
             e.number(scope.get(exit.index)),
             [scope.get(name) for name in exit.sequences],
         )
+        index = e.code.opaque(index)  # or each loop would hide what follows it for a whole pass
         sizes = [sequences.length(e, source) for source in sources]
         more = e.code.literal(True)
         for size in sizes:

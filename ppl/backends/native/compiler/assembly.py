@@ -232,6 +232,11 @@ class Code:
             text = str(number := (number + 2**63) % 2**64 - 2**63)
         return Scalar(self, kind, False, text, number)
 
+    def opaque(self, number: Operand) -> Scalar:
+        """The same number, which shapes will not take for a constant."""
+        value = self.operand(number)
+        return value if value.literal is None else value.derive(f"freeze {value.typed}")
+
     def operand(self, value: Operand) -> Scalar:
         return value if isinstance(value, Scalar) else self.literal(value)
 

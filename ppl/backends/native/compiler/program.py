@@ -1,5 +1,6 @@
 """Emit a whole model, pass after pass, until what is known of it has settled."""
 
+import functools
 import math
 from contextlib import suppress
 from typing import Any
@@ -9,6 +10,7 @@ import attrs
 from ppl.backends.native.compiler import calls
 from ppl.backends.native.compiler.emitter import Emitter, Facts, Fault, Unreachable
 from ppl.backends.native.compiler.inputs import Inputs
+from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.compiler.state import State, Stop
 from ppl.backends.native.compiler.values import Unsupported, Value
 from ppl.backends.native.control import LANES, Field, Status
@@ -20,7 +22,7 @@ _MOST_PASSES = 60
 _MOST_INSTRUCTIONS = 200_000
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Program:
     """The text of `i64 advance(i64 control)`, and all that is needed to read what it leaves."""
 
@@ -35,6 +37,10 @@ class Program:
     shapes: dict[Any, Value]
     faults: list[Fault]
     deaths: list[Line]
+
+    @functools.cached_property
+    def most_operands(self) -> int:
+        return max((len(slots(fault.operands)) for fault in self.faults), default=0)
 
 
 def compile_model(

@@ -70,7 +70,7 @@ class Recursion:
         e.check(depth * STEPS_PER_CALL > limit, _give_up, limit)
         e.state.may_not_end = True
         places = e.state.places(cycle)
-        number = code.value("int", False, f"add i64 0, {len(self.sites)}")  # stored, not a constant
+        number = code.opaque(len(self.sites))
         frame = Struct(
             (
                 caller,

@@ -115,7 +115,7 @@ class State:
     def digest(self, places: Struct) -> Scalar:
         """Equal for equal addresses, and otherwise all but surely not."""
         e = self.e
-        digest = e.code.value("int", False, "add i64 0, 0")
+        digest = e.code.opaque(0)
         for place in places.parts:
             assert isinstance(place, Struct) and isinstance(place.parts[1], Struct)
             frame, step = place.parts[0], place.parts[1].parts
