@@ -102,6 +102,9 @@ class Effect(Generic[A_co, E_co]):
         if len(unused.effects) > _MOST_UNUSED:
             unused.check()
 
+    def __repr__(self) -> str:
+        return f"<Effect {self.request.kind}(...)>"
+
     def take(self) -> Request:
         if self in unused.effects:
             unused.effects.remove(self)

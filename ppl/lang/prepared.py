@@ -10,10 +10,9 @@ from typing import Any
 from ppl.errors import Line, ModelError
 from ppl.lang import guards
 from ppl.lang.data import Cursor, Tape, is_one_shot, tidy
-from ppl.lang.effects import unused
+from ppl.lang.effects import Effect, unused
 from ppl.lang.execution import MAX_STEPS, Setting
 from ppl.lang.loops import Loops
-from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.machine import Machine
 from ppl.lang.messages import Messenger, Sample, Weigh
 from ppl.lang.model import Model, checked_model
@@ -154,7 +153,7 @@ def own_effects() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, NeedsReplay):
+        if isinstance(error, TypeError) or Effect.__name__ in str(error):
             unused.check()  # an effect used as if it were its result explains the error better
         raise
     finally:

@@ -60,6 +60,19 @@ def a_forgotten_draw():
 
 
 @faulty("yield from")
+def a_forgotten_draw_as_a_parameter():
+    x = sample(Normal(0, 1))  # here
+    yield from observe(Normal(x, 1), 0.5)
+
+
+@faulty("sd")
+def an_error_while_an_effect_waits():
+    later = score(2)
+    yield from sample(Normal(0, -1))  # here
+    yield from later
+
+
+@faulty("yield from")
 def a_forgotten_draw_in_a_test():
     if sample(Bernoulli(0.5)):  # here
         yield from score(2)

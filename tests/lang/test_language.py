@@ -158,7 +158,7 @@ def a_variable_that_may_be_unbound():
 
 @lowered
 def iterators_are_state():
-    pairs = enumerate(zip("abc", itertools.count(5)), start=1)
+    pairs = enumerate(zip(itertools.chain("a", "bc"), itertools.count(5)), start=1)
     backwards, seen = reversed([1, 2, 3]), []
     for pair in pairs:
         if (yield from flip()):
@@ -535,8 +535,8 @@ def a_table_keyed_by_id():
 @replayed
 def a_deeply_nested_tuple():
     chain = ()
-    for link in range(1_000):
-        chain = (link, chain)
+    for link in itertools.product(range(32), repeat=2):
+        chain = (sum(link), chain)
     return (yield from flip()) + chain[0]
 
 
