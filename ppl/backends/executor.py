@@ -100,17 +100,17 @@ class Executor:
         if drawn is None:
             return group
         sources, small, huge = drawn
-        if len(sources) != len(group):
-            kept = min(len(sources), len(group))
-            everyone = np.concatenate(
-                [np.delete(np.arange(len(population)), group[kept:]), sources[kept:]]
-            )
+        if len(sources) == len(group):
+            population.copy(group, sources)
+        else:
+            kept, everyone = min(len(sources), len(group)), np.arange(len(population))
+            everyone[group[:kept]] = sources[:kept]
+            everyone = np.concatenate([np.delete(everyone, group[kept:]), sources[kept:]])
             self._replace(
                 everyone, population.log_weights[everyone], population.huge_weights[everyone]
             )
             surplus = np.arange(len(everyone) - len(sources) + kept, len(everyone))
             group = np.concatenate([group[:kept], surplus])
-        population.copy(group, sources)
         population.log_weights[group], population.huge_weights[group] = small, huge
         return group
 

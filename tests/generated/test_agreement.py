@@ -23,7 +23,7 @@ from tests.generated.programs import load, programs
 from tests.lang import oracle
 from tests.lang.agreement import at_every_score, by_repr
 
-NUMERIC_BACKENDS = os.environ.get("PPL_BACKENDS", "python").split(",")
+NUMERIC_BACKENDS = os.environ.get("PPL_BACKENDS", "python,native").split(",")
 PARTICLES = 8
 
 

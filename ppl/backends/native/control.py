@@ -1,8 +1,13 @@
 """The block of words through which compiled code and its caller talk."""
 
 from enum import IntEnum
+from typing import NamedTuple
 
-LANES = 16
+from ppl.numerics.arrays import Floats, Ints
+
+LANES, MOST_LANES = 16, 32
+BLOCK = 1024
+"""The particles whose weights are summed together, and the unit of a thread's share."""
 START, DONE = 0, 1
 """The labels of a particle that has not begun, and of one that has returned."""
 RESERVED = 8
@@ -44,6 +49,10 @@ class Field(IntEnum):
     ROUNDS = 27
     STAGE = 28
     BANK = 29
+    FIRST = 30
+    STATUS = 31
+    JOB = 32
+    CANCEL = 33
 
 
 class Status(IntEnum):
@@ -54,5 +63,27 @@ class Status(IntEnum):
     RESAMPLE = 4
 
 
-ADVANCE, DECIDE, GATHER = range(3)
-"""The stages of the fused loop. DECIDE draws ancestors if it is time to, or else skips GATHER."""
+IDLE, QUIT, ADVANCE, DECIDE, GATHER = range(5)
+"""A thread's jobs. DECIDE draws ancestors if it is time to, or else skips the GATHER after it."""
+
+
+class Workspace(NamedTuple):
+    """What the fused loop works on."""
+
+    banks: Ints
+    """The columns, twice: resampling copies from one bank to the other."""
+    common: Ints
+    """The words that all particles share, and then each thread's next such row."""
+    log_weights: Floats
+    weights: Floats
+    uniforms: Floats
+    ancestors: Ints
+    sums: Floats
+    """For each block: the log of its scale, its total weight, and the total of the squares."""
+    summary: Floats
+    """At the last resampling: each offspring's log weight, and the effective size."""
+    # Addresses of functions.
+    advance: int
+    weigh: int
+    draw_uniforms: int
+    yield_processor: int

@@ -1,120 +1,156 @@
-"""The loop over time, in machine code, for particles in lockstep."""
+"""The loop over time, in machine code, for particles in lockstep.
+
+Each thread has a control block and a share of the particles. The first runs the loop and posts
+each stage to the others. Sums are taken by fixed blocks, so the shares never change a result.
+"""
 
 import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import int64, njit
-from numba.core.errors import NumbaError
-from numba.extending import intrinsic, register_jitable
+from numba import njit
+from numba.extending import register_jitable
 
-from ppl.backends.native.control import ADVANCE, DECIDE, DONE, Field, Status
+from ppl.backends.native.control import (
+    ADVANCE,
+    BLOCK,
+    DECIDE,
+    DONE,
+    IDLE,
+    QUIT,
+    Field,
+    Status,
+    Workspace,
+)
+from ppl.backends.native.intrinsics import acquire, borrowed, call, release
+from ppl.backends.native.team import commit
 from ppl.numerics import resampling
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.resampling import Resampler
-
-for _function in vars(resampling).values():
-    if inspect.isfunction(_function) and _function.__module__ == resampling.__name__:
-        register_jitable(_function)
-
 
 # Once glibc has freed a block this large, it keeps smaller ones instead of handing them back to
 # the system, which would make each resampling fault its temporary arrays in afresh.
 np.empty(30 << 20, np.uint8)
 
 
-def _call_address(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Call machine code, which takes words and may ignore some of them."""
+def _do_share(job: int, control: Ints, w: Workspace) -> None:
+    first, stop = control[Field.FIRST.value], control[Field.STOP.value]
+    control[Field.STATUS.value] = Status.OK.value
+    if job == ADVANCE:
+        control[Field.STATUS.value] = call(w.advance, control.ctypes.data, 0, 0, 0)
+    elif job == DECIDE:
+        for start in range(first, stop, BLOCK):
+            logs, weights = w.log_weights.ctypes.data + 8 * start, w.weights.ctypes.data + 8 * start
+            call(
+                w.weigh, logs, min(BLOCK, stop - start), weights, w.sums[start // BLOCK].ctypes.data
+            )
+    else:
+        for column in range(w.banks.shape[1]):
+            old, new = (
+                w.banks[control[Field.BANK.value], column],
+                w.banks[1 - control[Field.BANK.value], column],
+            )
+            for slot in range(np.uint64(first), np.uint64(stop)):
+                new[slot] = old[np.uint64(w.ancestors[slot])]
+        control[Field.BANK.value] ^= 1
+        control[Field.COLUMNS.value] = w.banks[control[Field.BANK.value]].ctypes.data
+        w.log_weights[first:stop] = w.summary[0]
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(64)
-        function = builder.inttoptr(args[0], ir.FunctionType(word, [word] * 4).as_pointer())
-        return builder.call(function, args[1:])
 
-    return int64(int64, int64, int64, int64, int64), generate
+@njit(cache=True, nogil=True)
+def serve(control: Ints, w: Workspace) -> None:
+    """Do each job that is posted, until told to quit."""
+    control, w = borrowed((control, w))
+    mailbox = control[Field.JOB.value :].ctypes.data
+    while True:
+        job = acquire(mailbox)
+        if job == QUIT:
+            return
+        if job == IDLE:
+            call(w.yield_processor, 0, 0, 0, 0)
+        else:
+            _do_share(job, control, w)
+            release(mailbox, IDLE)
 
 
-_call: Any = intrinsic(_call_address)
+def _do_all(job: int, controls: Ints, w: Workspace) -> None:
+    for thread in range(1, len(controls)):
+        release(controls[thread, Field.JOB.value :].ctypes.data, job)
+    _do_share(job, controls[0], w)
+    for thread in range(1, len(controls)):
+        if (
+            controls[0, Field.STATUS.value] != Status.OK.value
+            and controls[0, Field.STATUS.value] != Status.HEAP_FULL.value
+        ):
+            release(controls[thread, Field.CANCEL.value :].ctypes.data, 1)
+        while acquire(controls[thread, Field.JOB.value :].ctypes.data) != IDLE:
+            call(w.yield_processor, 0, 0, 0, 0)
+
+
+def _is_due(threshold: float, w: Workspace) -> bool:
+    """If so, put the weights on one scale, and note the offspring's log weight and the ESS."""
+    top, total, squares, size = -math.inf, 0.0, 0.0, len(w.ancestors)
+    for block in w.sums:
+        top = max(top, block[0])
+    for block in w.sums:
+        if block[0] > -math.inf:
+            factor = 1.0 if block[0] == top else math.exp(block[0] - top)
+            total, squares = total + factor * block[1], squares + factor * factor * block[2]
+    if total == 0 or not (threshold == 1 or total * total < threshold * size * squares):
+        return False
+    for index, block in enumerate(w.sums):
+        if block[0] != top:
+            factor, weights = (
+                math.exp(block[0] - top),
+                w.weights[index * BLOCK : (index + 1) * BLOCK],
+            )
+            for slot in range(len(weights)):
+                weights[slot] = weights[slot] * factor if factor else 0.0
+    w.summary[0], w.summary[1] = top + math.log(total / size), total * total / squares
+    return True
 
 
 def _by_python(weights: Floats, uniforms: Floats) -> Ints:
     return np.empty(0, np.int64)
 
 
-register_jitable(_by_python)
+for _function in (_do_share, _do_all, commit, _is_due, _by_python, *vars(resampling).values()):
+    if inspect.isfunction(_function):
+        register_jitable(forceinline=True)(_function)
 
 
 @functools.cache
 def driver(resampler: Resampler | None) -> Callable[..., int]:
     """For a built-in scheme, or for None, which returns to Python to have ancestors drawn."""
     draw = resampler or _by_python
-    # numba's cache notices changes to this file and to closures, so their source goes in one.
-    version = inspect.getsource(resampling) + repr([*Field, *Status])
+    # numba's cache notices changes to this file and to closures, so other source goes in one.
+    version = inspect.getsource(resampling) + inspect.getsource(commit) + repr([*Field, *Status])
 
-    @njit(cache=True, error_model="numpy")
-    def drive(
-        control: Ints,
-        stages: Ints,
-        most: int,
-        threshold: float,
-        functions: Ints,
-        banks: Ints,
-        common: Ints,
-        floats: Floats,
-        ancestors: Ints,
-        summary: Floats,
-    ) -> int:
-        """Go round the stages, from where the control block says that the last call stopped."""
-        size, where = len(ancestors), control.ctypes.data
-        log_weights, weights, uniforms = floats[0], floats[1], floats[2]
+    @njit(cache=True, nogil=True, error_model="numpy")
+    def drive(controls: Ints, stages: Ints, most: int, threshold: float, w: Workspace) -> int:
+        """Go round the stages, from where the last call stopped. Any thread may need attention."""
+        controls, w = borrowed((controls, w))
+        size, control = len(w.ancestors), controls[0]
         while len(version):
             stage, following = stages[control[Field.STAGE.value]], control[Field.STAGE.value] + 1
+            _do_all(stage, controls, w)
             if stage == ADVANCE:
-                status: int = _call(functions[0], where, 0, 0, 0)
-                if status != Status.OK.value:
-                    return status
-                for index in range(common.shape[1]):
-                    common[0, index] = common[1, index]
-                control[Field.LABEL.value] = control[Field.NEXT_LABEL.value]
-                control[Field.NEXT_LABEL.value] = DONE
-                control[Field.POSITION.value] = 0
+                for thread in range(len(controls)):
+                    if controls[thread, Field.STATUS.value] != Status.OK.value:
+                        return int(controls[thread, Field.STATUS.value])
+                commit(controls, w.common)
+            elif stage == DECIDE and (control[Field.HAS_HUGE.value] or not _is_due(threshold, w)):
+                following += 1
             elif stage == DECIDE:
-                _call(
-                    functions[1],
-                    log_weights.ctypes.data,
-                    size,
-                    weights.ctypes.data,
-                    summary.ctypes.data,
-                )
-                ess = summary[1] * summary[1] / summary[2]
-                if (
-                    ess > 0
-                    and (threshold == 1 or ess < threshold * size)
-                    and not control[Field.HAS_HUGE.value]
-                ):
-                    summary[3] = ess
-                    _call(functions[2], control[Field.STREAMS.value], size, uniforms.ctypes.data, 0)
-                    drawn = draw(weights[:size], uniforms[:size])
-                    if len(drawn) == 0:
-                        control[Field.STAGE.value] = following
-                        return Status.RESAMPLE.value
-                    for slot in range(size):
-                        ancestors[slot] = drawn[slot]
-                else:
-                    following += 1
-            else:
-                old, new = banks[control[Field.BANK.value]], banks[1 - control[Field.BANK.value]]
-                for column in range(len(old)):
-                    source, target = old[column], new[column]
-                    for slot in range(size):
-                        target[slot] = source[np.uint64(ancestors[slot])]
-                control[Field.BANK.value] ^= 1
-                control[Field.COLUMNS.value] = new.ctypes.data
-                log_weights[:size] = summary[0] + math.log(summary[1] / size)
+                call(w.draw_uniforms, control[Field.STREAMS.value], size, w.uniforms.ctypes.data, 0)
+                drawn = draw(w.weights[:size], w.uniforms[:size])
+                if len(drawn) == 0:
+                    control[Field.STAGE.value] = following
+                    return Status.RESAMPLE.value
+                for slot in range(size):
+                    w.ancestors[slot] = drawn[slot]
             control[Field.STAGE.value] = following % len(stages)
             if following == len(stages):
                 control[Field.ROUNDS.value] += 1
@@ -127,32 +163,3 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
         return Status.OK.value
 
     return drive
-
-
-_compiled: dict[Any, tuple[list[Any], Resampler]] = {}
-
-
-def compiled(resampler: Resampler) -> Resampler:
-    """A user's resampler under numba, if it compiles, and otherwise as it is."""
-    if not inspect.isfunction(resampler):
-        return resampler
-    # numba freezes the values of outer names.
-    names = inspect.getclosurevars(resampler)
-    outer = [
-        value if np.isscalar(value) else id(value)
-        for value in {**names.globals, **names.nonlocals}.values()
-    ]
-    frozen_data = any(
-        isinstance(value, np.ndarray) for value in {**names.globals, **names.nonlocals}.values()
-    )
-    if resampler not in _compiled or _compiled[resampler][0] != outer:
-        try:
-            version = (
-                resampler
-                if frozen_data
-                else njit("int64[:](float64[::1], float64[::1])", boundscheck=True)(resampler)
-            )
-        except NumbaError:
-            version = resampler
-        _compiled[resampler] = outer, version
-    return _compiled[resampler][1]

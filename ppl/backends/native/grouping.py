@@ -28,8 +28,8 @@ def grouped(slots: Ints, log_weights: Floats, labels: Ints, digests: Ints) -> tu
     for group in range(count):
         ends[group + 1] += ends[group]
     ordered = np.empty(ends[count], np.int64)
-    for index, group in enumerate(groups):
-        if group:
-            ordered[ends[group - 1]] = slots[index]
-            ends[group - 1] += 1
+    for index, own in enumerate(groups):
+        if own:
+            ordered[ends[own - 1]] = slots[index]
+            ends[own - 1] += 1
     return ordered, ends[:count]

@@ -3,20 +3,33 @@
 import itertools
 import math
 from collections.abc import Callable, Container, Iterable
+from contextlib import nullcontext
 
 import numpy as np
 
 from ppl.backends.limits import check_memory
+from ppl.backends.native import team
 from ppl.backends.native.compiler import passes
 from ppl.backends.native.compiler.jit import function_for
 from ppl.backends.native.compiler.shapes import slots as slots_of
 from ppl.backends.native.compiler.state import DIGESTS, LABELS
 from ppl.backends.native.compiler.values import Struct
-from ppl.backends.native.control import ADVANCE, DECIDE, DONE, GATHER, LANES, START, Field, Status
+from ppl.backends.native.control import (
+    ADVANCE,
+    BLOCK,
+    DECIDE,
+    DONE,
+    GATHER,
+    LANES,
+    MOST_LANES,
+    Field,
+    Status,
+    Workspace,
+)
 from ppl.backends.native.decoding import Decoder, rows
 from ppl.backends.native.faults import raise_fault, raise_signal
 from ppl.backends.native.memory import Heap
-from ppl.backends.native.programs import bound_program
+from ppl.backends.native.programs import Bound, bound_program
 from ppl.backends.native.reading import Addresses, sites_of
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Advance, Align, Loop, Operation, Pauses, Plan, Resample
@@ -29,6 +42,7 @@ from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
 _STATIONS_KEPT = 1_000
+_MANY, _SHORT_TEXT = 500, 100_000
 
 
 def _aligned(*shape: int) -> Ints:
@@ -38,14 +52,28 @@ def _aligned(*shape: int) -> Ints:
     return words[start : start + len(words) - 8].reshape(shape)
 
 
+def _padded(size: int) -> int:
+    return -(-size // MOST_LANES) * MOST_LANES
+
+
+def _widest_program(prepared: Prepared, plan: Plan) -> Bound:
+    """Short code is bound by latency, which more lanes hide, given particles to fill them."""
+    bound = bound_program(prepared.model, plan.pauses, plan.weighted)
+    if plan.largest >= _MANY and bound.program.lockstep and len(bound.program.text) < _SHORT_TEXT:
+        return bound_program(prepared.model, plan.pauses, plan.weighted, MOST_LANES)
+    return bound
+
+
 class Native(Population):
     backend = "native"
 
     def __init__(self, prepared: Prepared, plan: Plan, stream: Stream) -> None:
         self._prepared, self._plan, self._root = prepared, plan, stream
-        program, inputs, self._objects = bound_program(prepared.model, plan.pauses, plan.weighted)
+        program, inputs, self._objects = _widest_program(prepared, plan)
         self._program, self._advance = program, function_for(program.text)
-        self._control = control = np.zeros(max(Field) + 1, np.int64)
+        threads = team.thread_count(plan.largest, len(inputs)) if program.lockstep else 1
+        self._controls = _aligned(threads, _padded(max(Field) + 1))
+        self._control = control = self._controls[0]
         self._heap = Heap(program, inputs, plan.largest, control)
         self._addresses = Addresses()
         self._stations: dict[int, Station] = {}
@@ -54,21 +82,21 @@ class Native(Population):
             for common in (False, True)
         ]
         self._width = max([*sizes[0], 0 if program.lockstep else DIGESTS + 1])
-        self._common = np.zeros((2, max([*sizes[1], 1])), np.int64)
-        self._operands = np.zeros(program.most_operands, np.int64)
+        self._common = _aligned(threads + 1, _padded(max([*sizes[1], 1])))
+        self._operands = np.zeros((threads, program.most_operands), np.int64)
         self._streams = np.zeros(0, np.uint64)
+        for own, common, operands in zip(self._controls, self._common[1:], self._operands):
+            own[Field.NEXT_COMMON], own[Field.OPERANDS] = common.ctypes.data, operands.ctypes.data
+        control[Field.COMMON], control[Field.PENDING] = self._common.ctypes.data, -1
+        control[Field.MAX_STEPS] = min(prepared.max_steps, 2**62)
         self._allocate(plan.particles)
         self.log_weights[:] = -math.log(plan.particles)
-        control[[Field.COMMON, Field.NEXT_COMMON]] = [row.ctypes.data for row in self._common]
-        control[Field.OPERANDS], control[Field.MAX_STEPS] = (
-            self._operands.ctypes.data,
-            min(prepared.max_steps, 2**62),
-        )
-        control[Field.LABEL], control[Field.NEXT_LABEL], control[Field.PENDING] = START, DONE, -1
+        if threads > 1:
+            team.share_heap(self._controls)
 
     def _allocate(self, size: int) -> None:
         """Padding counts as dead particles. Slots keep their streams when the size changes."""
-        stride, control = -(-size // LANES) * LANES, self._control
+        stride, control = _padded(size), self._control
         check_memory(8 * stride * (2 * self._width + 12), f"{size:,} particles")
         self._banks, self._floats = (
             _aligned(2, self._width, stride),
@@ -90,6 +118,8 @@ class Native(Population):
         }
         for field, array in arrays.items():
             control[field] = array.ctypes.data
+        if len(self._controls) > 1:
+            team.share_particles(self._controls, size)
 
     @property
     def _columns(self) -> Ints:
@@ -108,36 +138,34 @@ class Native(Population):
                 padded = np.concatenate([group, np.zeros(LANES, np.int64)])
                 control[Field.SLOTS], control[Field.STOP] = padded.ctypes.data, len(group)
                 control[Field.LABEL] = self._columns[LABELS, group[0]]
-                self._run(lambda: self._advance.call(control.ctypes.data))
+                self._run(self._advance_alone)
                 control[Field.POSITION] = 0
+        elif control[Field.LABEL] != DONE and len(self._controls) > 1:
+            self._drive([ADVANCE], None, 1)
         elif control[Field.LABEL] != DONE:
-            self._run(lambda: self._advance.call(control.ctypes.data))
-            self._common[0] = self._common[1]
-            control[Field.LABEL], control[Field.NEXT_LABEL], control[Field.POSITION] = (
-                control[Field.NEXT_LABEL],
-                DONE,
-                0,
-            )
+            self._run(self._advance_alone)
+            team.commit(self._controls, self._common)
+
+    def _advance_alone(self) -> int:
+        status: int = self._advance.call(self._control.ctypes.data)
+        self._control[Field.STATUS] = status
+        return status
 
     def _run(self, call: Callable[[], int], resample: Callable[[], None] | None = None) -> None:
         """Call the machine code, doing what it asks, until it has finished."""
-        control = self._control
         while (status := call()) != Status.OK:
-            if status == Status.HEAP_FULL:
-                self._make_room()
-            elif status == Status.RESAMPLE and resample:
-                resample()
-            elif status == Status.INTERRUPTED:
-                raise_signal(control)
-            else:
-                raise_fault(
-                    self._program.faults[control[Field.FAULT]],
-                    self._decoder,
-                    control,
-                    self._operands,
-                )
-        if control[Field.DEATH]:
-            self.extinction = self._program.deaths[control[Field.DEATH] - 1]
+            for control, operands in zip(self._controls, self._operands):
+                if control[Field.STATUS] == Status.INTERRUPTED:
+                    raise_signal(control)
+                if control[Field.STATUS] == Status.FAULT:
+                    raise_fault(
+                        self._program.faults[control[Field.FAULT]], self._decoder, control, operands
+                    )
+            resample() if status == Status.RESAMPLE and resample else self._make_room()
+        for control in self._controls:
+            if control[Field.DEATH]:
+                self.extinction = self._program.deaths[control[Field.DEATH] - 1]
+                control[Field.DEATH] = 0
 
     def _make_room(self) -> None:
         held = [
@@ -146,11 +174,11 @@ class Native(Population):
             if is_ref
         ]
         roots = np.concatenate([*held, np.zeros(0, np.int64)])
-        control = self._control
-        self._heap.make_room(
-            roots,
-            (self.rounds + control[Field.ROUNDS] + control[Field.SLOTS], control[Field.POSITION]),
-        )
+        control, controls = self._control, self._controls
+        control[Field.WANTED] = len(controls) * controls[:, Field.WANTED].max()
+        advance = self.rounds + control[Field.ROUNDS] + control[Field.SLOTS]
+        self._heap.make_room(roots, (advance, controls[:, Field.POSITION].sum()))
+        team.share_heap(controls)
         for column, moved in zip(
             held, np.split(roots, np.cumsum([len(column) for column in held]))
         ):
@@ -202,7 +230,7 @@ class Native(Population):
 
     def ancestors(self, resampler: Resampler, weights: Floats, uniforms: Floats) -> object:
         if resampler not in SCHEMES.values():
-            from ppl.backends.native.driver import compiled
+            from ppl.backends.native.resamplers import compiled
 
             resampler = compiled(resampler)
         return super().ancestors(resampler, weights, uniforms)
@@ -244,39 +272,41 @@ class Native(Population):
         )
         if not fusable or not (found := self._stages(loop.body)):
             return 0
+        self.rounds += (done := self._drive(*found, most))
+        return done
+
+    def _drive(self, stages: list[int], resample: Resample | None, most: int) -> int:
         from ppl.backends.native.driver import driver
 
-        stages, resample = found
         resampler = resample.resampler if resample else SCHEMES["systematic"]
-        size, summary = len(self), np.zeros(4)
-        ancestors = np.empty(size, np.int64)
-
-        def by_python() -> None:
-            weights = self._floats[1, :size]
-            drawn = self.ancestors(resampler, weights, self._floats[2, :size])
-            ancestors[:] = checked_ancestors(resampler, drawn, weights, size)
-
-        drive = driver(resampler if resampler in SCHEMES.values() else None)
-        functions = np.array(
-            [self._advance.address, passes.weigh().address, passes.uniforms().address]
-        )
-        threshold = float(resample.ess_threshold if resample else 0)
-        arguments = (
-            np.array(stages),
-            most,
-            threshold,
-            functions,
+        size, controls = len(self), self._controls
+        log_weights, weights, uniforms, _ = self._floats
+        work = Workspace(
             self._banks,
             self._common,
-            self._floats,
-            ancestors,
-            summary,
+            log_weights,
+            weights,
+            uniforms,
+            np.empty(size, np.int64),
+            _aligned(-(-size // BLOCK), 8).view(np.float64),
+            np.zeros(2),
+            self._advance.address,
+            passes.weigh().address,
+            passes.uniforms().address,
+            team.yield_processor(),
         )
-        control[Field.ROUNDS] = control[Field.STAGE] = 0
-        self._run(lambda: drive(control, *arguments), by_python)
-        self.last_ess = summary[3] or self.last_ess
-        self.rounds += (done := int(control[Field.ROUNDS]))
-        return done
+
+        def by_python() -> None:
+            drawn = self.ancestors(resampler, work.weights[:size], work.uniforms[:size])
+            work.ancestors[:] = checked_ancestors(resampler, drawn, work.weights[:size], size)
+
+        drive = driver(resampler if resampler in SCHEMES.values() else None)
+        threshold, order = float(resample.ess_threshold if resample else 0), np.array(stages)
+        self._control[Field.ROUNDS] = self._control[Field.STAGE] = 0
+        with team.serving(controls, work) if len(controls) > 1 else nullcontext():
+            self._run(lambda: drive(controls, order, most, threshold, work), by_python)
+        self.last_ess = work.summary[1] or self.last_ess
+        return int(self._control[Field.ROUNDS])
 
     def values(self, slots: Ints) -> Column:
         return self._read(DONE, _SUMMARY, slots) if len(slots) else []

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ppl.backends.native.compiler.program import Program, compile_model
+from ppl.backends.native.control import LANES
 from ppl.backends.plan import Pauses
 from ppl.errors import NotNative
 from ppl.lang.model import Model
@@ -19,13 +20,13 @@ class Bound(NamedTuple):
     objects: dict[int, Any]
 
 
-def bound_program(m: Model[Any, Any], pauses: Pauses, weighted: bool) -> Bound:
+def bound_program(m: Model[Any, Any], pauses: Pauses, weighted: bool, lanes: int = LANES) -> Bound:
     """Raises NotNative."""
-    known = _programs[id(getattr(m.function, "__code__", None)), pauses, weighted]
+    known = _programs[id(getattr(m.function, "__code__", None)), pauses, weighted, lanes]
     for program in reversed(known):
         if encoded := program.inputs.encode(m):
             return Bound(program, *encoded)
-    program = compile_model(m, pauses, weighted)
+    program = compile_model(m, pauses, weighted, lanes)
     known[:] = [*known[1 - _KEPT_PER_MODEL :], program]
     if not (encoded := program.inputs.encode(m)):
         raise NotNative(

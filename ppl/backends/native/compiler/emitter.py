@@ -288,11 +288,13 @@ class Emitter:
         self.ticks.set(self.ticks.get() + 1)
         with code.only_if(self.ticks.get() > _TICKS_BETWEEN_POLLS, rare=True):
             self.ticks.set(0)
-            code.declarations["PyErr_CheckSignals"] = "declare i32 @PyErr_CheckSignals()"
-            raised = code.value("int", False, "call i32 @PyErr_CheckSignals()")
-            with code.only_if(raised.derive(f"icmp ne i32 {raised.text}, 0", "bool")):
+            lock = code.call("PyGILState_Ensure", "int", False)
+            raised = (code.call("PyErr_CheckSignals", "int", False) & 1).to("bool")
+            with code.only_if(raised):
                 places = [code.pointer(self.control, Field.EXCEPTION + i) for i in range(3)]
                 code.call("PyErr_Fetch", None, False, *places)
+            code.call("PyGILState_Release", None, False, lock.typed)
+            with code.only_if(raised | code.load(self.control, Field.CANCEL.value).to("bool")):
                 self.leave(Status.INTERRUPTED)
 
 

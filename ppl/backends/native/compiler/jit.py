@@ -11,14 +11,12 @@ import llvmlite.binding as llvm
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    for name in ("PyErr_CheckSignals", "PyErr_Fetch"):
+    for name in ("PyErr_CheckSignals", "PyErr_Fetch", "PyGILState_Ensure", "PyGILState_Release"):
         llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
     return llvm.Target.from_triple(llvm.get_process_triple())
 
 
 class Function:
-    """Calling it keeps the interpreter's lock, so that the code can poll for signals."""
-
     def __init__(self, text: str, name: str, arity: int) -> None:
         machine = _target().create_target_machine(
             cpu=llvm.get_host_cpu_name(),
@@ -36,7 +34,7 @@ class Function:
         self.machine, self._engine = machine, llvm.create_mcjit_compiler(module, machine)
         self._engine.finalize_object()
         self.address: int = self._engine.get_function_address(name)
-        self.call = ctypes.PYFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
+        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
 
 
 @functools.lru_cache(maxsize=128)

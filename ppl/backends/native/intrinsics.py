@@ -1,0 +1,60 @@
+"""What numba kernels need that Python cannot say: calls by address, atomic words and borrowing."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import int64, types, void
+from numba.extending import intrinsic
+
+_WORD = ir.IntType(64)
+
+
+def _call(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function = builder.inttoptr(args[0], ir.FunctionType(_WORD, [_WORD] * 4).as_pointer())
+        return builder.call(function, args[1:])
+
+    return int64(int64, int64, int64, int64, int64), generate
+
+
+def _acquire(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(builder.inttoptr(args[0], _WORD.as_pointer()), "acquire", 8)
+
+    return int64(int64), generate
+
+
+def _release(context: Any, address: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store_atomic(args[1], builder.inttoptr(args[0], _WORD.as_pointer()), "release", 8)
+        return context.get_dummy_value()
+
+    return void(int64, int64), generate
+
+
+def _borrowed(context: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def disown(kind: Any, held: Any) -> Any:
+            if isinstance(kind, types.Array):
+                array = context.make_array(kind)(context, builder, held)
+                array.meminfo = array.meminfo.type(None)
+                return array._getvalue()
+            for index, part in enumerate(getattr(kind, "types", ())):
+                held = builder.insert_value(
+                    held, disown(part, builder.extract_value(held, index)), index
+                )
+            return held
+
+        return disown(value, args[0])
+
+    return value(value), generate
+
+
+borrowed: Any = intrinsic(_borrowed)
+"""borrowed(arrays): the same, without the atomic reference counts. The caller must hold them."""
+call: Any = intrinsic(_call)
+"""call(address, a, b, c, d): machine code that takes words, and may ignore some of them."""
+acquire: Any = intrinsic(_acquire)
+"""acquire(address): read a word, and with it all that was written before it was released."""
+release: Any = intrinsic(_release)
+"""release(address, word)"""
