@@ -74,8 +74,8 @@ class Weigher:
     ) -> None:
         if not isinstance(dist, Dist):
             dist = as_dist(dist)
-        if type(value) is float and value == value and not dist.value_ndim:  # saves a call
-            self.factor(dist.log_density(value))
+        if isinstance(value, float) and value == value and not dist.value_ndim:  # saves a call
+            self.factor(dist.log_density(float(value)))
         else:
             self.factor(observed_log_density(dist, value, skip_missing))
         if name is not None:

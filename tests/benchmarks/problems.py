@@ -1,5 +1,7 @@
 """The models' constants, data and exact answers. Every contender imports this, so numpy only."""
 
+import math
+
 import numpy as np
 
 # Stochastic volatility: x is a stationary AR(1) process, and y ~ Normal(0, exp(x / 2)).
@@ -13,6 +15,40 @@ EMISSION = ((0.9, 0.1), (0.2, 0.8))
 
 # n counts failures before the first success, and has the log score SLOPE * n.
 SUCCESS, SLOPE = 0.3, -0.5
+
+# Counts: the same x, and y ~ Poisson(exp(x + LOG_EXPOSURE)).
+LOG_EXPOSURE = 2.0
+
+# Two regimes, starting from the first, each with its own Normal.
+SWITCH, REGIME_MEANS, REGIME_SDS = 0.05, (0.0, 2.0), (1.0, 1.5)
+
+# A position and a velocity in the plane, of which the position is seen.
+MOTION = np.kron([[1.0, 1.0], [0.0, 1.0]], np.eye(2))
+MOTION_COV = 0.1 * np.kron([[1 / 3, 1 / 2], [1 / 2, 1.0]], np.eye(2))
+SENSOR_SD = 1.5
+
+
+def count_data(steps):
+    rng = np.random.default_rng(0)
+    x, ys = rng.normal(MU, STATIONARY_SD), []
+    for _ in range(steps):
+        ys.append(rng.poisson(np.exp(x + LOG_EXPOSURE)))
+        x = rng.normal(MU + RHO * (x - MU), SIGMA)
+    return np.array(ys)
+
+
+def regime_data(steps):
+    rng = np.random.default_rng(0)
+    states = np.cumsum(rng.random(steps) < SWITCH) % 2
+    return rng.normal(np.take(REGIME_MEANS, states), np.take(REGIME_SDS, states))
+
+
+def tracker_data(steps):
+    rng = np.random.default_rng(0)
+    states = [rng.normal(size=4)]
+    while len(states) < steps:
+        states.append(MOTION @ states[-1] + np.linalg.cholesky(MOTION_COV) @ rng.normal(size=4))
+    return rng.normal(np.array(states)[:, :2], SENSOR_SD)
 
 
 def volatility_data(steps):
@@ -48,13 +84,33 @@ def _forward(initial, transition, likelihoods):
     return float(log_evidence), filtered
 
 
-def volatility_log_evidence(steps):
+def _autoregressive_log_evidence(ys, likelihood):
     """By quadrature on a grid."""
     x, spacing = np.linspace(MU - 8 * STATIONARY_SD, MU + 8 * STATIONARY_SD, 200, retstep=True)
     initial = spacing * _normal_density(x, MU, STATIONARY_SD)
     transition = spacing * _normal_density(x, MU + RHO * (x[:, None] - MU), SIGMA)
-    likelihoods = (_normal_density(y, 0, np.exp(x / 2)) for y in volatility_data(steps))
-    return _forward(initial, transition, likelihoods)[0]
+    return _forward(initial, transition, (likelihood(x, y) for y in ys))[0]
+
+
+def volatility_log_evidence(steps):
+    return _autoregressive_log_evidence(
+        volatility_data(steps), lambda x, y: _normal_density(y, 0, np.exp(x / 2))
+    )
+
+
+def count_log_evidence(steps):
+    def likelihood(x, y):
+        return np.exp(y * (x + LOG_EXPOSURE) - np.exp(x + LOG_EXPOSURE) - math.lgamma(y + 1))
+
+    return _autoregressive_log_evidence(count_data(steps), likelihood)
+
+
+def regime_log_evidence(steps):
+    transition = [[1 - SWITCH, SWITCH], [SWITCH, 1 - SWITCH]]
+    likelihoods = (
+        _normal_density(y, np.array(REGIME_MEANS), np.array(REGIME_SDS)) for y in regime_data(steps)
+    )
+    return _forward(transition[0], transition, likelihoods)[0]
 
 
 def hmm_last_state_mean(steps):

@@ -7,6 +7,8 @@ takes the problem's sizes.
 import math
 from typing import NamedTuple
 
+from ppl.examples import tracker
+
 from . import problems
 
 
@@ -67,6 +69,31 @@ def volatility():
         ]
 
 
+def other_models():
+    """Particle filters on counts, on a regime switch, and on a state of four dimensions."""
+    steps = 200
+    evidence = {
+        "counts": (problems.count_log_evidence(steps), 2),
+        "regimes": (problems.regime_log_evidence(steps), 2),
+        "tracker": (tracker.exact(problems.tracker_data(steps)).log_evidence, 40),
+    }
+    for name, (expected, difficulty) in evidence.items():
+        for particles in 1000, 10**5:
+            variance = difficulty * steps / particles
+            sizes = {"particles": particles, "steps": steps}
+            problem = Problem(
+                sizes,
+                "particle-step",
+                particles * steps,
+                expected,
+                5 * math.sqrt(variance) + variance / 2,
+            )
+            yield [
+                entry(f"ppl, {name}", f"ours.{name}", problem),
+                entry("JAX, hand-written", f"jax.{name}", problem),
+            ]
+
+
 def interpreted():
     """The same filter without compilation. WebPPL resamples at every step, having no ESS rule."""
     for particles in 100, 1000:
@@ -112,4 +139,7 @@ def startup():
     yield [entry("ppl", "startup.import_ppl", Problem({}, "import", 1, 0, 0))]
 
 
-WORKLOADS = {f.__name__: f for f in (volatility, interpreted, linearity, geometric, hmm, startup)}
+WORKLOADS = {
+    f.__name__: f
+    for f in (volatility, other_models, interpreted, linearity, geometric, hmm, startup)
+}

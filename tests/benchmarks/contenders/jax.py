@@ -1,14 +1,17 @@
-"""A filter written by hand in JAX, for this one model."""
+"""Filters written by hand in JAX, one for each model."""
+
+import math
 
 import jax
 import jax.numpy as jnp
 from jax import lax, random
 
-from ..problems import MU, RHO, SIGMA, STATIONARY_SD, volatility_data
+from .. import problems as p
 from ..timing import measure
 
 jax.config.update("jax_enable_x64", True)
 
+_LOG_2PI = math.log(2 * math.pi)
 _PREDRAW_LIMIT = 1_000_000  # up to this many, it is faster to draw all the noise before the loop
 
 
@@ -20,12 +23,9 @@ def _systematic(u, weights):
     return jnp.cumsum(jnp.zeros(n, jnp.int32).at[ends].add(1, mode="drop"))
 
 
-def _log_likelihood(x, y):
-    return -0.5 * (jnp.log(2 * jnp.pi) + x + y * y * jnp.exp(-x))
-
-
-def volatility(particles, steps):
-    n = particles
+def _filter(n, ys, draw, first, move, log_likelihood):
+    """`draw(key, shape)` gives the noise for `first(noise)` and `move(x, noise)`."""
+    steps = len(ys)
     predraw = n * steps <= _PREDRAW_LIMIT
 
     def step(state, inputs):
@@ -39,17 +39,77 @@ def volatility(particles, steps):
             lambda: (x[_systematic(u, weights)], jnp.zeros(n), log_z + top + jnp.log(total / n)),
             lambda: (x, log_w, log_z),
         )
-        x = MU + RHO * (x - MU) + SIGMA * (noise if predraw else random.normal(noise, (n,)))
-        return (x, log_w + _log_likelihood(x, y), log_z), None
+        x = move(x, noise if predraw else draw(noise, (n,)))
+        return (x, log_w + log_likelihood(x, y), log_z), None
 
     @jax.jit
     def run(seed, ys):
         k0, k1, k2 = random.split(random.key(seed), 3)
-        x = MU + STATIONARY_SD * random.normal(k0, (n,))
-        noise = random.normal(k1, (steps - 1, n)) if predraw else random.split(k1, steps - 1)
+        x = first(draw(k0, (n,)))
+        noise = draw(k1, (steps - 1, n)) if predraw else random.split(k1, steps - 1)
         inputs = ys[1:], random.uniform(k2, (steps - 1,)), noise
-        (_, log_w, log_z), _ = lax.scan(step, (x, _log_likelihood(x, ys[0]), 0.0), inputs)
+        (_, log_w, log_z), _ = lax.scan(step, (x, log_likelihood(x, ys[0]), 0.0), inputs)
         return log_z + jax.nn.logsumexp(log_w) - jnp.log(n)
 
-    ys = jnp.asarray(volatility_data(steps))
+    ys = jnp.asarray(ys)
     return measure(lambda seed: run(seed, ys))
+
+
+def _autoregressive(particles, ys, log_likelihood):
+    return _filter(
+        particles,
+        ys,
+        random.normal,
+        lambda noise: p.MU + p.STATIONARY_SD * noise,
+        lambda x, noise: p.MU + p.RHO * (x - p.MU) + p.SIGMA * noise,
+        log_likelihood,
+    )
+
+
+def volatility(particles, steps):
+    return _autoregressive(
+        particles,
+        p.volatility_data(steps),
+        lambda x, y: -0.5 * (_LOG_2PI + x + y * y * jnp.exp(-x)),
+    )
+
+
+def counts(particles, steps):
+    return _autoregressive(
+        particles,
+        p.count_data(steps).astype(float),
+        lambda x, y: y * (x + p.LOG_EXPOSURE) - jnp.exp(x + p.LOG_EXPOSURE) - lax.lgamma(y + 1),
+    )
+
+
+def regimes(particles, steps):
+    means, sds = jnp.array(p.REGIME_MEANS), jnp.array(p.REGIME_SDS)
+
+    def log_likelihood(high, y):
+        each = -0.5 * (_LOG_2PI + ((y - means) / sds) ** 2) - jnp.log(sds)
+        return jnp.where(high, each[1], each[0])
+
+    return _filter(
+        particles,
+        p.regime_data(steps),
+        random.uniform,
+        lambda u: u < p.SWITCH,
+        lambda high, u: high ^ (u < p.SWITCH),
+        log_likelihood,
+    )
+
+
+def tracker(particles, steps):
+    factor = jnp.linalg.cholesky(p.MOTION_COV)
+    return _filter(
+        particles,
+        p.tracker_data(steps),
+        lambda key, shape: random.normal(key, (*shape, 4)),
+        lambda noise: noise,
+        lambda x, noise: x @ p.MOTION.T + noise @ factor.T,
+        lambda x, y: (
+            -0.5 * (((y - x[:, :2]) / p.SENSOR_SD) ** 2).sum(1)
+            - _LOG_2PI
+            - 2 * math.log(p.SENSOR_SD)
+        ),
+    )

@@ -3,9 +3,11 @@
 import math
 
 from ppl import factor, infer, model, observe, sample
-from ppl.dist import Bernoulli, Categorical, Normal
+from ppl.dist import Bernoulli, Categorical, Normal, Poisson
+from ppl.examples.tracker import track
 from ppl.stack import Pop, Sampler, Sus, until_done
 
+from .. import problems
 from ..problems import (
     EMISSION,
     INITIAL,
@@ -102,6 +104,45 @@ def composed(particles, steps, **options):
     pipeline = sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
     m = last_volatility(volatility_data(steps).tolist())
     return _measure_evidence(lambda seed: infer.run(pipeline, m, seed=seed, **options))
+
+
+@model
+def last_log_rate(ys):
+    x = yield from sample(Normal(MU, STATIONARY_SD))
+    for t, y in enumerate(ys):
+        if t:
+            x = yield from sample(Normal(MU + RHO * (x - MU), SIGMA))
+        yield from observe(Poisson(math.exp(x + problems.LOG_EXPOSURE)), y)
+    return x
+
+
+@model
+def last_regime(ys):
+    high = False
+    for y in ys:
+        if (yield from sample(Bernoulli(problems.SWITCH))):
+            high = not high
+        if high:
+            yield from observe(Normal(problems.REGIME_MEANS[1], problems.REGIME_SDS[1]), y)
+        else:
+            yield from observe(Normal(problems.REGIME_MEANS[0], problems.REGIME_SDS[0]), y)
+    return high
+
+
+def _filtered(m, particles):
+    return _measure_evidence(lambda seed: infer.smc(m, particles=particles, seed=seed))
+
+
+def counts(particles, steps):
+    return _filtered(last_log_rate(problems.count_data(steps)), particles)
+
+
+def regimes(particles, steps):
+    return _filtered(last_regime(problems.regime_data(steps)), particles)
+
+
+def tracker(particles, steps):
+    return _filtered(track(problems.tracker_data(steps)), particles)
 
 
 def geometric(runs):
