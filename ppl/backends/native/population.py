@@ -42,7 +42,7 @@ from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
 _STATIONS_KEPT = 1_000
-_MANY, _SHORT_TEXT = 500, 100_000
+_MANY, _SHORT_TEXT = 500, 300_000
 
 
 def _aligned(*shape: int) -> Ints:
@@ -68,6 +68,7 @@ class Native(Population):
     backend = "native"
 
     def __init__(self, prepared: Prepared, plan: Plan, stream: Stream) -> None:
+        super().__init__()
         self._prepared, self._plan, self._root = prepared, plan, stream
         program, inputs, self._objects = _widest_program(prepared, plan)
         self._program, self._advance = program, function_for(program.text)
@@ -290,6 +291,7 @@ class Native(Population):
             np.empty(size, np.int64),
             _aligned(-(-size // BLOCK), 8).view(np.float64),
             np.zeros(2),
+            np.zeros(most),
             self._advance.address,
             passes.weigh().address,
             passes.uniforms().address,
@@ -306,6 +308,7 @@ class Native(Population):
         with team.serving(controls, work) if len(controls) > 1 else nullcontext():
             self._run(lambda: drive(controls, order, most, threshold, work), by_python)
         self.last_ess = work.summary[1] or self.last_ess
+        self.ess_by_step += work.sizes[work.sizes > 0].tolist()
         return int(self._control[Field.ROUNDS])
 
     def values(self, slots: Ints) -> Column:

@@ -18,6 +18,7 @@ from ppl.backends.native.compiler import (
     scope,
 )
 from ppl.backends.native.compiler.emitter import Emitter, Unreachable
+from ppl.backends.native.compiler.invariants import once_if_invariant
 from ppl.backends.native.compiler.plans import plan_for
 from ppl.backends.native.compiler.values import (
     UNBOUND,
@@ -192,11 +193,16 @@ def _run_helper(e: Emitter, callee: Any, args: list[Value], kwargs: dict[str, Va
             "a plain function that calls itself is not compiled. Use a loop, or make it a model."
         )
     lanes, arguments = e.mask, bind(e, callee, args, kwargs)
-    with e.in_users_code() if is_users_function(function) else e.unchecked(not e.checked):
-        result = activation.Activation(e, function, plan, outer).run(arguments)
-    e.mask = lanes
-    if result == UNBOUND:
-        raise Unreachable
+
+    def inline() -> Value:
+        with e.in_users_code() if is_users_function(function) else e.unchecked(not e.checked):
+            result = activation.Activation(e, function, plan, outer).run(arguments)
+        e.mask = lanes
+        if result == UNBOUND:
+            raise Unreachable
+        return result
+
+    result = inline() if outer else once_if_invariant(e, arguments.values(), inline)
     return result if e.settled else heap.foreseen(e, result)
 
 

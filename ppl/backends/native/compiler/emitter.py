@@ -302,15 +302,23 @@ class Cell:
     """A variable of any shape. Lanes that are switched off when it is set keep their value."""
 
     def __init__(
-        self, e: Emitter, key: Hashable, divergence: tuple[Hashable, ...] | None = None
+        self,
+        e: Emitter,
+        key: Hashable,
+        divergence: tuple[Hashable, ...] | None = None,
+        lasting: bool = False,
     ) -> None:
-        self.e, self.key = e, key
+        """A `lasting` cell keeps its value from one batch of lanes to the next."""
+        self.e, self.key, self._reset = e, key, not lasting
         self.divergence = e.divergence if divergence is None else divergence
         self._storage: tuple[Value | None, list[Variable]] = None, []
 
     def _variables(self, shape: Value) -> list[Variable]:
         if self._storage[0] != shape:
-            self._storage = shape, [self.e.code.variable(s.kind, s.varying) for s in slots(shape)]
+            self._storage = (
+                shape,
+                [self.e.code.variable(s.kind, s.varying, self._reset) for s in slots(shape)],
+            )
         return self._storage[1]
 
     def set(self, value: Value, vary: bool = True) -> None:

@@ -110,7 +110,8 @@ def _matmul(a: Any, b: Any) -> Any:
     if a.ndim == 1 and b.ndim == 1:
         return _inner(a, b)
     if a.ndim == 1 or b.ndim == 1:
-        matrix, vector = (a, b) if b.ndim == 1 else (b.T, a)
+        # A copy is read more cheaply than a particle's stored state.
+        matrix, vector = (a, b.copy()) if b.ndim == 1 else (b.T, a.copy())
         image = np.empty(len(matrix), np.result_type(a, b))
         for i in range(len(image)):
             image[i] = _inner(matrix[i], vector)
