@@ -5,13 +5,13 @@ import os
 
 
 @functools.cache
-def _physical_memory() -> int:
+def physical_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def check_memory(needed: int, what: str) -> None:
-    if needed > _physical_memory():
+    if needed > physical_memory():
         raise MemoryError(
             f"{what} would take about {needed / 2**30:,.0f} GiB, and this machine has "
-            f"{_physical_memory() / 2**30:,.0f} GiB. Use fewer particles, or name fewer sites."
+            f"{physical_memory() / 2**30:,.0f} GiB. Use fewer particles, or name fewer sites."
         )

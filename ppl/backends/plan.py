@@ -17,6 +17,8 @@ class Pauses(enum.Enum):
     AT_STATIONS = enum.auto()
     AT_NEEDED_STATIONS = enum.auto()
     """As AT_STATIONS, but one may be passed over if nothing could happen there."""
+    BEFORE_SAMPLES = enum.auto()
+    """For a table of checkpoints, not for a population."""
 
 
 @attrs.frozen

@@ -234,6 +234,10 @@ class Choice(Family[A], DiscreteDist[A]):
         _, weight = self._table.get(lookup_key(value), (value, 0))
         return share(weight, self._cumulative[-1])
 
+    def member(self, value: A) -> A:
+        """The option that equals `value`, such as True for 1, or else the value itself."""
+        return self._table.get(lookup_key(value), (value, 0))[0]
+
     def support(self) -> list[A]:
         return [value for value, _ in self._table.values()]
 

@@ -19,9 +19,9 @@ class Heap:
         self._spare: Ints | None = None
         self._stuck_at: tuple[int, int] | None = None
         layouts = [[slot.kind == "ref" for slot in slots(shape)] for _, shape in program.layouts]
-        self._periods = np.array([len(layout) * any(layout) for layout in layouts], np.int64)
-        self._references = np.zeros((len(layouts), max(map(len, layouts), default=0)), bool)
-        for row, layout in zip(self._references, layouts):
+        self.periods = np.array([len(layout) * any(layout) for layout in layouts], np.int64)
+        self.references = np.zeros((len(layouts), max(map(len, layouts), default=0)), bool)
+        for row, layout in zip(self.references, layouts):
             row[: len(layout)] = layout
         self.words = inputs
         control[Field.TOP] = self._fixed
@@ -38,7 +38,7 @@ class Heap:
         self.words = words
         self._control[Field.HEAP], self._control[Field.CAPACITY] = words.ctypes.data, len(words)
 
-    def make_room(self, roots: Ints, progress: tuple[int, int]) -> None:
+    def make_room(self, roots: Ints, progress: tuple[int, int], least: int = 0) -> None:
         """Collect, updating the roots in place. Grow too, if that freed little or did not help."""
         from ppl.backends.native.collector import collect
 
@@ -46,12 +46,13 @@ class Heap:
         if spare is None:
             spare = np.empty_like(self.words)
             spare[: self._fixed] = self.words[: self._fixed]
-        top = collect(self.words, spare, self._fixed, roots, self._periods, self._references)
+        top = collect(self.words, spare, self._fixed, roots, self.periods, self.references)
         self._spare, self._control[Field.TOP] = self.words, top
         self._use(spare)
         needed = (
             top + _ROOM_PER_LIVE_WORD * (top - self._fixed) + 2 * int(self._control[Field.WANTED])
         )
+        needed += least  # so that many roots are not scanned too often
         if needed > len(spare) or progress == self._stuck_at:
             self._resize(max(needed, 2 * len(spare)))
         self._stuck_at = progress

@@ -101,6 +101,11 @@ class _Flows:
             case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append"), [item], [])):
                 self.sources[name] |= self._reads(item)
                 self.updated.add(name)
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(
+                values
+            ) and not any(isinstance(part, ast.Starred) for part in (*targets, *values)):
+                for target, value in zip(targets, values):
+                    self.statement(ast.Assign([target], value))
             case ast.If(test, body, orelse):
                 self._opaque(test)
                 for inner in (*body, *orelse):

@@ -89,7 +89,7 @@ def _call(e: Emitter, callee: Value, args: list[Value], kwargs: dict[str, Value]
         or is_users_function(function)
         or (isinstance(function, FunctionType) and is_library(function.__code__.co_filename))
     ):
-        return _run_helper(e, function, args, kwargs)
+        return run_helper(e, function, args, kwargs)
     raise Unsupported(
         f"{describe(callee)}() is not compiled. Call it outside the model and pass the result in, "
         "or write it as a plain function of numbers and arrays."
@@ -186,7 +186,7 @@ def _running(e: Emitter, function: FunctionType, plan: Any) -> "activation.Activ
     return next((a for a in e.stack if a.plan is plan and a.scope.function is function), None)
 
 
-def _run_helper(e: Emitter, callee: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
+def run_helper(e: Emitter, callee: Any, args: list[Value], kwargs: dict[str, Value]) -> Value:
     function, plan, outer = _resolve(e, callee)
     if is_users_function(function) and _running(e, function, plan):
         raise Unsupported(

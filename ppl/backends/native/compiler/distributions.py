@@ -44,7 +44,7 @@ class _Rng(Token):
 RNG = Const(_Rng())
 
 
-def _checked(dist: Value) -> Struct:
+def checked(dist: Value) -> Struct:
     if isinstance(dist, Struct) and isinstance(dist.cls, type) and issubclass(dist.cls, Dist):
         return dist
     raise Unsupported(
@@ -62,11 +62,11 @@ def is_broadcast(dist: Value) -> bool:
     )
 
 
-def _method(e: Emitter, dist: Value, name: str, *args: Value) -> Value:
+def method(e: Emitter, dist: Value, name: str, *args: Value) -> Value:
     return calls.call(e, attributes.get(e, dist, name), list(args))
 
 
-def _elements(
+def elements(
     e: Emitter, dist: Struct, *others: Value
 ) -> tuple[list[Scalar], Callable[[list[Scalar]], list[Value]]]:
     """The parameters' shape, and for an index, the scalar distribution and the others' items."""
@@ -108,7 +108,7 @@ def construct(e: Emitter, cls: type[Family[Any]], given: dict[str, Value]) -> Va
         ):
             dist = Struct(tuple(fields.values()), cls, tuple(fields))
             if is_broadcast(dist):
-                sizes, at = _elements(e, dist)
+                sizes, at = elements(e, dist)
                 heap.each_index(e, sizes, lambda index: _check_valid(e, at(index)[0]))
                 return dist
             _check_valid(e, dist)
@@ -128,9 +128,9 @@ def _check_components(cls: type, inner: Value | None) -> None:
     parts = inner.parts if isinstance(inner, Struct) and sequences.is_display(inner) else [inner]
     if isinstance(inner, Array) and inner.element:
         parts = getattr(inner.element, "options", [inner.element])
-    ranks = {_rank(_checked(part)) for part in parts}
+    ranks = {_rank(checked(part)) for part in parts}
     has_tails = all(
-        getattr(_checked(p).cls, "log_tails", Elementwise.log_tails) is not Elementwise.log_tails
+        getattr(checked(p).cls, "log_tails", Elementwise.log_tails) is not Elementwise.log_tails
         for p in parts
     )
     if (
@@ -144,7 +144,7 @@ def _check_components(cls: type, inner: Value | None) -> None:
 
 
 def _check_valid(e: Emitter, dist: Value) -> None:
-    e.check(~operators.truth(e, _method(e, dist, "valid")), None)
+    e.check(~operators.truth(e, method(e, dist, "valid")), None)
 
 
 def _rank(dist: Struct) -> int | None:
@@ -160,7 +160,7 @@ def _rank(dist: Struct) -> int | None:
         )
         first = getattr(first, "options", [first])[0]
         if issubclass(dist.cls, Mixture) and first:
-            return _rank(_checked(first))
+            return _rank(checked(first))
         return None if not kind_of(first) or getattr(options, "ndim", 1) > 1 else 0
     return dist.cls.value_ndim if issubclass(dist.cls, Family) else None
 
@@ -174,15 +174,15 @@ def _depth(value: Value) -> int:
 
 
 def draw(e: Emitter, dist: Value, rng: Value = RNG) -> Value:
-    dist = _checked(dist)
+    dist = checked(dist)
     if not is_broadcast(dist):
-        value = _method(e, dist, "sample", rng)
+        value = method(e, dist, "sample", rng)
         return (
             arithmetic.like(value)
             if isinstance(value, Scalar) and issubclass(dist.cls, Family)
             else value
         )
-    sizes, at = _elements(e, dist)
+    sizes, at = elements(e, dist)
     kind = {"f": "float", "i": "int", "b": "bool"}[np.dtype(dist.cls.dtype).kind]
     result = heap.new_array(e, kind, sizes, True)  # type: ignore[arg-type]
     heap.each_index(e, sizes, lambda index: heap.put(e, result, index, draw(e, at(index)[0])))
@@ -190,10 +190,10 @@ def draw(e: Emitter, dist: Value, rng: Value = RNG) -> Value:
 
 
 def log_density(e: Emitter, dist: Value, value: Value) -> Value:
-    dist = _checked(dist)
+    dist = checked(dist)
     if is_broadcast(dist):
         return _total(e, dist, value, lambda d, x: log_density(e, d, x))
-    return _method(
+    return method(
         e, dist, "log_density", arithmetic.like(value) if isinstance(value, Scalar) else value
     )
 
@@ -205,7 +205,7 @@ def _total(e: Emitter, dist: Struct, values: Value, term: Callable[[Value, Value
             sequences.indexable(e, values) if arrays.is_array_like(values) else values
         ) != _rank(dist):
             e.fail(None)
-        sizes, at = _elements(e, dist, values)
+        sizes, at = elements(e, dist, values)
     else:
         sizes, fetch = arrays.broadcast(e, [values])
         at = lambda index: [dist, *fetch(index)]  # noqa: E731
@@ -218,10 +218,10 @@ def _total(e: Emitter, dist: Struct, values: Value, term: Callable[[Value, Value
 
 
 def observed(e: Emitter, dist: Value, value: Value, skip_missing: Value) -> Value:
-    dist, skips = _checked(dist), operators.truth(e, skip_missing)
+    dist, skips = checked(dist), operators.truth(e, skip_missing)
 
     def one(dist: Value, x: Value) -> Value:
-        if x == NONE and issubclass(_checked(dist).cls, Choice):
+        if x == NONE and issubclass(checked(dist).cls, Choice):
             e.fail(None)
         missing = e.code.literal(isinstance(x, Const) and is_missing(x.value))
         if kind_of(x) == "float":
@@ -256,11 +256,11 @@ def observed(e: Emitter, dist: Value, value: Value, skip_missing: Value) -> Valu
                 e.fail(None)
             return one(dist, value)
         if rank is None and not issubclass(dist.cls, Family):
-            rank = 0 if kind_of(_example(e, dist)) else None
+            rank = 0 if kind_of(example(e, dist)) else None
         return _total(e, dist, value, one) if rank == 0 or is_broadcast(dist) else whole()
 
 
-def _example(e: Emitter, dist: Struct) -> Value | None:
+def example(e: Emitter, dist: Struct) -> Value | None:
     """What a user's distribution draws, from code that never runs."""
     with e.code.only_if(e.code.literal(False)):
         return draw(e, dist)
@@ -268,10 +268,10 @@ def _example(e: Emitter, dist: Struct) -> Value | None:
 
 def check_covers(e: Emitter, dist: Value, proposal: Value) -> None:
     """`check_proposal`, for the pairs that are easily settled. Any doubt is passed on to it."""
-    dist, proposal = _checked(dist), _checked(proposal)
+    dist, proposal = checked(dist), checked(proposal)
     with e.explained_by(check_proposal, dist, proposal):
         if is_broadcast(dist) and is_broadcast(proposal) and _rank(dist) == _rank(proposal):
-            sizes, at = _elements(e, dist, *proposal.parts)
+            sizes, at = elements(e, dist, *proposal.parts)
 
             def check(index: list[Scalar]) -> None:
                 one, *parts = at(index)

@@ -4,7 +4,14 @@ import functools
 import math
 from typing import Any
 
-from ppl.backends.native.compiler import arithmetic, calls, distributions, heap, operators
+from ppl.backends.native.compiler import (
+    arithmetic,
+    calls,
+    checkpoints,
+    distributions,
+    heap,
+    operators,
+)
 from ppl.backends.native.compiler.assembly import Scalar
 from ppl.backends.native.compiler.emitter import Emitter
 from ppl.backends.native.compiler.values import (
@@ -17,7 +24,6 @@ from ppl.backends.native.compiler.values import (
     describe,
     kind_of,
 )
-from ppl.backends.plan import Pauses
 from ppl.backends.population import HUGE
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.messages import checked_truth
@@ -28,10 +34,12 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
     given = calls.bind(e, EFFECTS[kind], args, kwargs)
     result: Value = NONE
     name = given.get("name", NONE)
-    if kind == "sample":
+    if kind == "sample" and isinstance(e.state, checkpoints.Checkpoints):
+        result, name = e.state.choose(given["dist"], given["proposal"], name)
+    elif kind == "sample":
         result = _sample(e, given["dist"], given["proposal"] if e.weighted else NONE)
     elif kind in SCORES and e.weighted:
-        _weigh(
+        weigh(
             e,
             e.number(
                 e.split(
@@ -41,9 +49,10 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
             ),
         )
     if name != NONE:
-        e.split(lambda option: _record(e, option, given.get("value", result)), name)
-    if kind in SCORES and e.pauses is Pauses.AT_SCORES:
-        e.state.pause()
+        with e.state.recording():
+            e.split(lambda option: _record(e, option, given.get("value", result)), name)
+    if kind in SCORES:
+        e.state.scored()
     return result
 
 
@@ -63,7 +72,7 @@ def _sample(e: Emitter, dist: Value, proposal: Value) -> Value:
 
     pair = e.split(propose, dist, proposal)
     assert isinstance(pair, Struct)
-    _weigh(e, e.number(pair.parts[1]))
+    weigh(e, e.number(pair.parts[1]))
     return pair.parts[0]
 
 
@@ -87,7 +96,7 @@ _LOG_WEIGHTS: dict[str, Any] = {
 }
 
 
-def _weigh(e: Emitter, log_weight: Scalar) -> None:
+def weigh(e: Emitter, log_weight: Scalar) -> None:
     state, log_weight = e.state, log_weight.to("float")
     ordinary, dead = abs(log_weight) < HUGE, log_weight.equals(-math.inf)
     with e.code.only_if((e.mask & ~ordinary).any(), rare=True):

@@ -7,7 +7,8 @@ from typing import Any
 
 import attrs
 
-from ppl.backends.native.compiler import calls
+from ppl.backends.native.compiler import calls, forms  # noqa: F401 (it defines stand-ins)
+from ppl.backends.native.compiler.checkpoints import Checkpoints
 from ppl.backends.native.compiler.emitter import Emitter, Facts, Fault, Unreachable
 from ppl.backends.native.compiler.inputs import Inputs
 from ppl.backends.native.compiler.shapes import slots
@@ -49,7 +50,7 @@ def compile_model(
     facts, inputs, line = Facts(), Inputs(), m.line or user_line()
     for _ in range(_MOST_PASSES):
         e = Emitter(facts, inputs, pauses, weighted, line, lanes)
-        state = e.state = State(e)
+        state = e.state = Checkpoints(e) if pauses is Pauses.BEFORE_SAMPLES else State(e)
         _emit(e, m)
         if len(e.code.lines) > _MOST_INSTRUCTIONS:
             raise NotNative(

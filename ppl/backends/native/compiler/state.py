@@ -6,6 +6,7 @@ pause at the same point ("lockstep"), what they have in common is stored once in
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
@@ -41,6 +42,8 @@ class Stop:
     shape: Struct
     places: list[Place]
     rejoins: bool
+    comparisons: Sequence[tuple[int, int]] = ()
+    """At a checkpoint: the columns that matter to the run's future, and how to compare each."""
 
 
 class State:
@@ -126,12 +129,23 @@ class State:
                 digest = elementary.mix(digest + word + INCREMENT)
         return digest
 
+    def held_cells(self) -> list[Cell]:
+        return [self._seen, *(cell for call in self.e.stack for cell in call.live_cells())]
+
+    def scored(self) -> None:
+        if self.e.pauses is Pauses.AT_SCORES:
+            self.pause()
+
+    def recording(self) -> AbstractContextManager[None]:
+        """The context in which to keep a named site."""
+        return nullcontext()
+
     def pause(self, rejoins: bool = False) -> None:
         """Save the running lanes, and then emit the point at which they will go on."""
         e = self.e
         if e.divergence:
             e.mark("apart")
-        cells = [self._seen, *(cell for activation in e.stack for cell in activation.live_cells())]
+        cells = self.held_cells()
         values = [cell.get() for cell in cells]
         heap.check_unaliased(e, values)
         label, places = len(self.resumes) + DONE + 1, self.places(e.stack)

@@ -1,0 +1,101 @@
+"""Compile kernels with numba, against a native table. What is cached serves every model."""
+
+import functools
+import hashlib
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import overload, register_jitable
+
+from ppl.backends.native import primitives
+from ppl.errors import PACKAGE
+from ppl.kernels import chooser, table
+from ppl.kernels.table import RECORDING
+
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_known: set[object] = set()
+
+
+def _stands_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
+    def register(compiled: Callable[..., Any]) -> None:
+        _known.add(function)
+        overload(function, jit_options=_OPTIONS, strict=False)(lambda *args: compiled)
+
+    return register
+
+
+def _accept(chooser: Any, log_ratio: float) -> bool:
+    return bool(log_ratio >= 0.0 or math.log(primitives.uniform(chooser)) < log_ratio)
+
+
+_STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
+    chooser.uniform: lambda c: primitives.uniform(c),
+    chooser.below: lambda c, count: int(primitives.uniform(c) * count),
+    chooser.flip: lambda c, chance: primitives.uniform(c) < chance,
+    chooser.accept: _accept,
+    chooser.log: lambda c, number: math.log(number) if number > 0 else -math.inf,
+    chooser.exp: lambda c, log_number: math.exp(log_number),
+    table.begin: lambda t, target, recording: primitives.begin(
+        t.engine, np.int64(target), RECORDING * recording
+    ),
+    # The casts keep numba from compiling a copy for each constant.
+    table.step: lambda t, source, target, way, donor: primitives.step(
+        t.engine, np.int64(source), np.int64(target), np.int64(way), np.int64(donor)
+    ),
+    table.step_all: lambda t, count, sources, targets, way, donors: primitives.step_all(
+        t.engine, np.int64(count), sources, targets, np.int64(way), donors
+    ),
+    table.rejoins: lambda t, first, second: primitives.rejoins(t.engine, first, second),
+    table.copy_row: lambda t, source, target: primitives.copy_row(t.engine, source, target),
+    table.coordinate: lambda t, row, index: primitives.coordinate(t.engine, row, np.int64(index)),
+    table.check_room: lambda t, size: primitives.check_room(t.engine, size),
+}
+for _function, _stand_in in _STAND_INS.items():
+    _stands_for(_function)(_stand_in)
+
+
+def _admit(function: Any) -> set[str]:
+    """Let numba compile the function and those of ours that it calls. Gives their files."""
+    files, seen, pending = set(), set(), [function, *_STAND_INS.values()]
+    while pending:
+        function = pending.pop()
+        if function in seen or function in _STAND_INS:
+            continue
+        seen.add(function)
+        files.add(function.__code__.co_filename)
+        if function not in _known:
+            _known.add(function)
+            register_jitable(**_OPTIONS)(function)
+        names = function.__code__.co_names
+        named = [function.__globals__.get(name) for name in names]
+        modules = [vars(module) for module in named if inspect.ismodule(module)]
+        named += [module.get(name) for module in modules for name in names]
+        pending += (
+            f for f in named if inspect.isfunction(f) and f.__code__.co_filename.startswith(PACKAGE)
+        )
+    return files
+
+
+@functools.cache
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """It takes one tuple, of the function's arguments."""
+    here, kernels = Path(__file__).parent, Path(table.__file__).parent
+    files = {*map(Path, _admit(function)), *kernels.glob("*.py")}
+    files |= {here / f"{name}.py" for name in ("rows", "control", "pointers")}
+    # numba's cache notices changes to this file and to closures, so a digest goes in one.
+    version = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+    def entry(arguments: Any) -> Any:
+        len(version)
+        return function(*arguments)
+
+    # A stale index may name classes that are gone, so each version has its own.
+    entry.__qualname__ = f"{function.__module__}.{function.__name__}.{version[:12]}"
+    importable = getattr(sys.modules.get(function.__module__), function.__name__, None) is function
+    return njit(cache=importable, **_OPTIONS)(entry)

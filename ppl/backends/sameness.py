@@ -1,0 +1,135 @@
+"""Whether two paused machines agree on all that matters to their future. In doubt, they do not."""
+
+import math
+from fractions import Fraction
+from types import CellType, FunctionType
+from typing import Any
+
+import attrs
+import numpy as np
+
+from ppl.dist.base import Family
+from ppl.lang.history import History
+from ppl.lang.loops import Window
+from ppl.lang.lowering.relevance import UNREAD, look_back, result_of_call
+from ppl.lang.machine import Frame, Machine
+from ppl.lang.sharing import Shared, is_users_class
+
+_BY_EQUALITY = {int, bool, str, Fraction, range, np.int64, np.bool_}
+_DEEPEST_CALL = 200  # beyond it, looking for a match costs more than it saves
+
+
+def same_future(first: Machine, second: Machine, pending: Any, other_pending: Any) -> bool:
+    """For machines at one address, each with the distributions that it waits for."""
+    same = _Comparison(first.setting.shared)
+    try:
+        if first.caller is None:
+            return same(pending, other_pending) and same.frames(first, second, UNREAD)
+        assert first.caller.address
+        if first.caller.address.depth > _DEEPEST_CALL or not same(pending, other_pending):
+            return False
+        result = UNREAD
+        for mine, theirs in reversed(list(zip(first.frames(), second.frames()))):
+            if not same.frames(mine, theirs, result):
+                return False
+            result = result_of_call(mine.segments.lowered, result, mine.label - 1)
+    except RecursionError:
+        return False
+    return True
+
+
+class _Comparison:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._partners: dict[int, Any] = {}
+        """Aliases must match too, so each object that can change has one counterpart."""
+
+    def frames(self, first: Frame | Machine, second: Frame | Machine, result: int) -> bool:
+        segments = first.segments
+        if segments is not second.segments or not self(first.function, second.function):
+            return False
+        depths = look_back(segments.lowered, result)
+        for name, mine, theirs in zip(segments.saved[first.label], first.values, second.values):
+            depth = depths.get(name)
+            if depth == 0:
+                continue
+            if depth and type(mine) is History is type(theirs):
+                mine, theirs = _end(mine, depth), _end(theirs, depth)
+            if not self(mine, theirs):
+                return False
+        return True
+
+    def _all(self, first: Any, second: Any) -> bool:
+        return len(first) == len(second) and all(map(self, first, second))
+
+    def __call__(self, first: Any, second: Any) -> bool:
+        if first is second:  # a fork shares only what cannot change
+            return True
+        kind = type(first)
+        if kind is not type(second):
+            return False
+        if kind is float or kind is np.float64:
+            return bool(first == second and (first or math.copysign(1, first * second) > 0))
+        if kind in _BY_EQUALITY:
+            return bool(first == second)
+        if kind is tuple:
+            return self._all(first, second)
+        if isinstance(first, Family):
+            names = (field.name for field in first.__attrs_attrs__)  # type: ignore[attr-defined]
+            return all(self(getattr(first, name), getattr(second, name)) for name in names)
+        if kind is Window:
+            return bool(first.data is second.data and first.positions == second.positions)
+        if first in self._shared or second in self._shared:
+            return False
+        partners = self._partners
+        if id(first) in partners or id(second) in partners:
+            return partners.get(id(first)) is second
+        partners[id(first)], partners[id(second)] = second, first
+        return self._same_contents(first, second)
+
+    def _same_contents(self, first: Any, second: Any) -> bool:
+        kind = type(first)
+        if kind is list or (issubclass(kind, tuple) and not hasattr(first, "__dict__")):
+            return self._all(first, second)
+        if kind is dict:
+            return self._all(tuple(first.items()), tuple(second.items()))
+        if kind is np.ndarray:
+            return self._same_arrays(first, second)
+        if kind is History:
+            return first.sealed is second.sealed and self._all(first.tail, second.tail)
+        if kind is FunctionType:
+            return first.__code__ is second.__code__ and self(_held(first), _held(second))
+        if kind is CellType:
+            return self(_contents(first), _contents(second))
+        if kind.__base__ is not object or not is_users_class(kind):
+            return False
+        if attrs.has(kind) and not hasattr(first, "__dict__"):
+            return self(attrs.astuple(first, recurse=False), attrs.astuple(second, recurse=False))
+        return not hasattr(kind, "__slots__") and self(vars(first), vars(second))
+
+    def _same_arrays(self, first: Any, second: Any) -> bool:
+        if (first.shape, first.dtype) != (second.shape, second.dtype) or first.dtype.hasobject:
+            return False
+        if first.base is not None or second.base is not None:
+            if not self(first.base, second.base) or first.strides != second.strides:
+                return False
+            starts = (
+                view.ctypes.data - np.asarray(view.base).ctypes.data for view in (first, second)
+            )
+            return len(set(starts)) == 1
+        return bool(first.tobytes() == second.tobytes())
+
+
+def _end(history: History, depth: int) -> tuple[Any, ...]:
+    return len(history), *(history[-back] for back in range(1, min(depth, len(history)) + 1))
+
+
+def _held(function: FunctionType) -> tuple[Any, ...]:
+    return function.__closure__, function.__defaults__, function.__kwdefaults__, vars(function)
+
+
+def _contents(cell: CellType) -> tuple[Any, ...]:
+    try:
+        return (cell.cell_contents,)
+    except ValueError:
+        return ()

@@ -1,0 +1,1 @@
+"""Markov kernels on the runs of a model."""
