@@ -124,6 +124,8 @@ def lasting_array(e: Emitter, template: Array, sizes: Sequence[Scalar], varying:
 def _scratch_array(e: Emitter, template: Array, sizes: Sequence[Scalar], varying: bool) -> Array:
     step = e.code.lanes if varying else 1
     words = _largest(e, size_of(e, sizes)) * step
+    if varying:  # rows start on cache lines
+        words = words + ((e.setting(Field.HEAP) >> 3) + e.state.floor.get() - words & 7)
     _reserve(e, words)
     e.state.floor.set(e.state.floor.get() - words)
     return _array(e, template, e.state.floor.get(), 0, int(varying), sizes, step)
