@@ -15,7 +15,16 @@ class Chooser:
     def __init__(self, rng: Rng) -> None:
         self.rng = rng
 
+    def draw(self, dist: Any) -> Any:
+        return dist.sample(self.rng)
+
+    def log_density(self, dist: Any, value: Any) -> Any:
+        return dist.log_density(value)
+
     def uniform(self) -> float:
+        return self.rng.uniform()
+
+    def position(self) -> Any:
         return self.rng.uniform()
 
     def below(self, count: int) -> int:
@@ -37,6 +46,11 @@ class Chooser:
 def uniform(chooser: Chooser) -> float:
     """In (0, 1). It has no exact form."""
     return chooser.uniform()
+
+
+def position(chooser: Chooser) -> Any:
+    """A uniform that is only shifted, scaled, rounded and compared, so that it has an exact form."""
+    return chooser.position()
 
 
 def below(chooser: Chooser, count: int) -> int:

@@ -13,6 +13,7 @@ import attrs
 from ppl.dist.base import DiscreteDist
 from ppl.errors import ModelError
 from ppl.kernels.chooser import Chooser
+from ppl.numerics.integration import undecided_uniform
 
 A = TypeVar("A")
 
@@ -101,8 +102,14 @@ class ExactChooser(Chooser):
             )
         return values[self.branch([dist.mass(value) for value in values])]
 
+    def log_density(self, dist: Any, value: Any) -> Any:
+        return log_of(dist.mass(value))
+
     def uniform(self) -> float:
         raise ModelError("a uniform number cannot be enumerated. Use flip(), below() or pick().")
+
+    def position(self) -> Any:
+        return undecided_uniform(self.flip)
 
     def below(self, count: int) -> int:
         return self.branch([Fraction(1, count)] * count)

@@ -186,6 +186,27 @@ class _Affine:
         return f"{self.offset} + {self.slope} * u[{self.index}]" if self.slope else str(self.offset)
 
 
+class _FlippedCell(_Cell):
+    """Of one uniform. A coin says in which part of a split the run goes on."""
+
+    def __init__(self, flip: Callable[[Fraction], bool]) -> None:
+        super().__init__(Region((_ZERO,), (_ONE,)))
+        self._flip = flip
+
+    def is_below(self, index: int, bound: Fraction) -> bool:
+        (low,), (high,) = self.region.lows, self.region.highs
+        if not low < bound < high:
+            return bound > low
+        below = self._flip((bound - low) / (high - low))
+        self.region = Region((low,), (bound,)) if below else Region((bound,), (high,))
+        return below
+
+
+def undecided_uniform(flip: Callable[[Fraction], bool]) -> Any:
+    """A uniform whose comparisons with rationals are settled by `flip(chance)` as they come."""
+    return _Affine(_FlippedCell(flip), _ZERO, _ONE)
+
+
 def integrate(
     function: Callable[[Any, Any], A], weights: Sequence[Fraction], count: int
 ) -> Iterator[tuple[A, Fraction]]:
