@@ -154,6 +154,8 @@ class PythonEngine:
         if type(dist) is Choice:
             value = dist.member(value)
         self._weigh(form, dist, proposal, value, coordinates, target)
+        if way == _GIVEN and dist.log_density(value) == -math.inf:  # it may have no coordinates
+            table.log_prior[target] = -math.inf
         return value, coordinates
 
     def _draw(self, form: int, dist: Any, proposal: Any) -> tuple[Any, Any]:

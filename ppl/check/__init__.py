@@ -1,6 +1,7 @@
 """Exact checks, in rational arithmetic, of anyone's representation or transformation."""
 
 from ppl.check.equations import laws, sequencing
+from ppl.check.markov import invariant, reversible, transition_matrix
 from ppl.check.preservation import preserves_meaning
 from ppl.check.report import Report, Snapshot, Stage, stages
 from ppl.check.small_programs import SmallProgram, programs
@@ -15,9 +16,12 @@ __all__ = [
     "Snapshot",
     "Stage",
     "ancestor_probabilities",
+    "invariant",
     "laws",
     "preserves_meaning",
     "programs",
+    "reversible",
     "sequencing",
     "stages",
+    "transition_matrix",
 ]

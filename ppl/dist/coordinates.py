@@ -22,9 +22,8 @@ def _log_share(log_odds: float) -> float:
 
 
 def value_at(dist: Any, coordinate: float) -> float:
-    low: float
-    high: float
-    low, high = dist.bounds()
+    bounds: tuple[float, float] = dist.bounds()
+    low, high = bounds
     if low == -math.inf:
         return coordinate if high == math.inf else high - positive(exp(coordinate))
     if high == math.inf:

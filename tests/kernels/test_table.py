@@ -1,6 +1,7 @@
 """One suite for the table of checkpoints, through every back end."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -162,5 +163,5 @@ def test_compiled_kernels_survive_collections_of_the_heap():
     rows = whole_run(table)
     reruns = [table.engine.run(t.rerun, table, np.array(rows), len(rows)) for _ in range(100)]
     values, _ = table.engine.results(reruns)
-    path = [table.engine.value(source, row) for source, row in zip(rows, rows[1:])]
+    path = [table.engine.value(source, row) for source, row in pairwise(rows)]
     assert all(xs.tolist() == path for _, xs in values())

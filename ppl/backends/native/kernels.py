@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 from numba.extending import overload, register_jitable
 
 from ppl.backends.native import primitives
@@ -18,7 +18,8 @@ from ppl.errors import PACKAGE
 from ppl.kernels import chooser, table
 from ppl.kernels.table import RECORDING
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_word: Any = np.int64
+_OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _known: set[object] = set()
 
 
@@ -36,24 +37,25 @@ def _accept(chooser: Any, log_ratio: float) -> bool:
 
 _STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     chooser.uniform: lambda c: primitives.uniform(c),
+    chooser.position: lambda c: primitives.uniform(c),
     chooser.below: lambda c, count: int(primitives.uniform(c) * count),
     chooser.flip: lambda c, chance: primitives.uniform(c) < chance,
     chooser.accept: _accept,
     chooser.log: lambda c, number: math.log(number) if number > 0 else -math.inf,
     chooser.exp: lambda c, log_number: math.exp(log_number),
     table.begin: lambda t, target, recording: primitives.begin(
-        t.engine, np.int64(target), RECORDING * recording
+        t.engine, _word(target), RECORDING * recording
     ),
     # The casts keep numba from compiling a copy for each constant.
     table.step: lambda t, source, target, way, donor: primitives.step(
-        t.engine, np.int64(source), np.int64(target), np.int64(way), np.int64(donor)
+        t.engine, _word(source), _word(target), _word(way), _word(donor)
     ),
     table.step_all: lambda t, count, sources, targets, way, donors: primitives.step_all(
-        t.engine, np.int64(count), sources, targets, np.int64(way), donors
+        t.engine, _word(count), sources, targets, _word(way), donors
     ),
     table.rejoins: lambda t, first, second: primitives.rejoins(t.engine, first, second),
     table.copy_row: lambda t, source, target: primitives.copy_row(t.engine, source, target),
-    table.coordinate: lambda t, row, index: primitives.coordinate(t.engine, row, np.int64(index)),
+    table.coordinate: lambda t, row, index: primitives.coordinate(t.engine, row, _word(index)),
     table.check_room: lambda t, size: primitives.check_room(t.engine, size),
 }
 for _function, _stand_in in _STAND_INS.items():
@@ -83,7 +85,7 @@ def _admit(function: Any) -> set[str]:
 
 
 @functools.cache
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any]) -> Any:
     """It takes one tuple, of the function's arguments."""
     here, kernels = Path(__file__).parent, Path(table.__file__).parent
     files = {*map(Path, _admit(function)), *kernels.glob("*.py")}
@@ -99,3 +101,9 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     entry.__qualname__ = f"{function.__module__}.{function.__name__}.{version[:12]}"
     importable = getattr(sys.modules.get(function.__module__), function.__name__, None) is function
     return njit(cache=importable, **_OPTIONS)(entry)
+
+
+def specialised(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """As `compiled`, but it takes only arguments of these types, and does not check them."""
+    type_of: Any = typeof
+    return compiled(function).compile((type_of(arguments),))

@@ -15,6 +15,7 @@ _COLUMNS, _STRIDE, _HEAP, _LABEL, _POSITION, _STOP = (
     field.value
     for field in (Field.COLUMNS, Field.STRIDE, Field.HEAP, Field.LABEL, Field.POSITION, Field.STOP)
 )
+_word: Any = np.int64
 _INCREMENT = np.uint64(INCREMENT)
 _ROUNDS = tuple((np.uint64(shift), np.uint64(factor)) for shift, factor in MIXING_ROUNDS)
 _LAST_SHIFT = np.uint64(LAST_SHIFT)
@@ -136,7 +137,7 @@ def _run_one(engine: int, label: int, source: int, target: int, way: int, donor:
 
 
 def begin(engine: int, target: int, way: int) -> None:
-    _run_one(engine, np.int64(START), target, target, way, target)
+    _run_one(engine, _word(START), target, target, way, target)
 
 
 def step(engine: int, source: int, target: int, way: int, donor: int) -> None:
@@ -158,7 +159,7 @@ def step_all(engine: int, count: int, sources: Any, targets: Any, way: int, dono
         for position in range(left, count):
             index = waiting[position]
             if sites[sources[index]] == site:
-                stream = np.int64(next_word(chooser))
+                stream = _word(next_word(chooser))
                 _queue(engine, size, sources[index], targets[index], donors[index], stream)
                 size += 1
             else:

@@ -36,7 +36,7 @@ def value_column(is_reference: bool, ordinal: int) -> tuple[bool, bool, int]:
 
 
 WORD, BLOCK = -1, 0
-"""How to compare a column: by itself, or by all that it refers to. k > 0 means k links of a chain."""
+"""How to compare a column: by itself, by all that it refers to, or if k > 0, by k links."""
 
 (
     WAY,

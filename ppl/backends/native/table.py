@@ -1,6 +1,7 @@
 """A table of checkpoints held in columns of words, and stepped by machine code."""
 
 import ctypes
+import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,7 +19,7 @@ from ppl.backends.native.control import DONE, LANES, Field, Status
 from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.decoding import rows as listed
 from ppl.backends.native.faults import raise_fault, raise_signal
-from ppl.backends.native.kernels import compiled
+from ppl.backends.native.kernels import compiled, specialised
 from ppl.backends.native.memory import Heap
 from ppl.backends.native.pointers import Pointer, address_of, reserve
 from ppl.backends.native.programs import bound_program
@@ -40,6 +41,8 @@ A = TypeVar("A")
 _MOST_ROWS = 1 << 25
 _STAGGER = 72  # words, so that the columns of one row fall in different cache sets
 _RECORDS, _RESULT, _VARIABLES = range(3)
+_FIXED_TYPES = {int, float, bool}
+_MOST_CALLS = 64
 _SERVICE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -55,27 +58,18 @@ class NativeEngine:
         self._control = control = np.zeros(rows.CONTROL_SIZE, np.int64)
         self._heap = Heap(program, inputs, 0, control)
         self._error: BaseException | None = None
-        self._collections = 0
-        self._stuck: object = None
+        self._calls: dict[object, Any] = {}
         width = len(program.columns) + DIGESTS + 1
         self._room = min(_MOST_ROWS, physical_memory() // (16 * (rows.PUBLIC + width)))
         self._stride = stride = self._room // 512 * 512 + 512 + _STAGGER
         self._block = reserve((rows.PUBLIC + width) * stride, "q")
         self._columns = np.frombuffer(self._block, np.int64).reshape(-1, stride)[rows.PUBLIC :]
         self._operands = np.zeros(program.most_operands, np.int64)
-        self._chooser = memoryview(control[rows.CHOOSER :]).cast("B").cast("q")
-        self.table = Table(
-            self,
-            Chooser(Rng(self._uniform)),
-            self._column(rows.SITE),
-            *(self._column(c).cast("B").cast("d") for c in range(rows.LOG_PRIOR, rows.SCORES)),
-            self._column(rows.SCORES),
-            dimension=self.ints(),
-            counts=self.ints(),
-            named=self.ints(),
-            given=self.floats(),
-            spare=self.ints(),
-        )
+        self._chooser = control[rows.CHOOSER :].data.cast("B").cast("q")
+        floats = [self._column(c).cast("B").cast("d") for c in range(rows.LOG_PRIOR, rows.SCORES)]
+        by_row = [self._column(rows.SITE), *floats, self._column(rows.SCORES)]
+        others = [self.ints(), self.ints(), self.ints(), self.floats(), self.ints()]
+        self.table = Table(self, Chooser(Rng(self._uniform)), *by_row, *others)
         serve = weakref.WeakMethod(self._serve)
         self._service = _SERVICE(lambda request, row: serve()(request, row))  # type: ignore[misc]
         self._memories: dict[int, Any] = {
@@ -94,7 +88,7 @@ class NativeEngine:
             rows.DIMENSIONS: self.table.dimension,
             rows.COUNTS: self.table.counts,
         }
-        settings = {
+        settings: dict[int, Any] = {
             Field.STRIDE: stride,
             Field.PENDING: -1,
             Field.MAX_STEPS: min(prepared.max_steps, 2**62),
@@ -147,7 +141,20 @@ class NativeEngine:
         return Decoder(self._program, self._heap.words, self._objects)
 
     def run(self, function: Callable[..., A], *arguments: Any) -> A:
-        result: A = self._call(function, *map(self._lowered, arguments))
+        # Finding the types of these arguments takes longer than a short sweep does.
+        kinds = (id(a) if isinstance(a, tuple | memoryview) else type(a) for a in arguments)
+        key = function, *kinds
+        if not _FIXED_TYPES.issuperset(kind for kind in key if isinstance(kind, type)):
+            result: A = self._call(compiled(function), *map(self._lowered, arguments))
+            return result
+        if key not in self._calls:
+            if len(self._calls) == _MOST_CALLS:
+                self._calls.clear()
+            lowered = tuple(map(self._lowered, arguments))
+            self._calls[key] = specialised(function, lowered), lowered, arguments
+        entry, lowered, _ = self._calls[key]
+        given = (new if type(new) in _FIXED_TYPES else old for new, old in zip(arguments, lowered))
+        result = self._call(entry, *given)
         return result
 
     def _lowered(self, value: Any) -> Any:
@@ -162,7 +169,7 @@ class NativeEngine:
 
     def _call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return compiled(function)(arguments)
+            return function(arguments)
         except primitives.Stopped:
             # With no error, one was raised as the callback began, which only a signal can do.
             error, self._error = self._error or KeyboardInterrupt(), None
@@ -200,26 +207,28 @@ class NativeEngine:
         self._columns[held, :used] = roots
 
     def begin(self, target: int, recording: bool) -> None:
-        self._call(primitives.begin, self._address, target, RECORDING * recording)
+        self._call(compiled(primitives.begin), self._address, target, RECORDING * recording)
 
     def step(self, source: int, target: int, way: int, donor: int) -> None:
-        self._call(primitives.step, self._address, source, target, way, donor)
+        self._call(compiled(primitives.step), self._address, source, target, way, donor)
 
     def step_all(self, count: int, sources: Any, targets: Any, way: int, donors: Any) -> None:
         sources, targets, donors = (
             np.array([numbers[index] for index in range(count)], np.int64)
             for numbers in (sources, targets, donors)
         )
-        self._call(primitives.step_all, self._address, count, sources, targets, way, donors)
+        self._call(
+            compiled(primitives.step_all), self._address, count, sources, targets, way, donors
+        )
 
     def rejoins(self, first: int, second: int) -> bool:
-        return bool(self._call(primitives.rejoins, self._address, first, second))
+        return bool(self._call(compiled(primitives.rejoins), self._address, first, second))
 
     def copy_row(self, source: int, target: int) -> None:
-        self._call(primitives.copy_row, self._address, source, target)
+        self._call(compiled(primitives.copy_row), self._address, source, target)
 
     def coordinate(self, row: int, index: int) -> float:
-        return float(self._call(primitives.coordinate, self._address, row, index))
+        return float(self._call(compiled(primitives.coordinate), self._address, row, index))
 
     def _read(self, label: int, path: Sequence[int], chosen: Any) -> Column:
         """A part of what the rows saved, by its position at each level."""
@@ -259,6 +268,9 @@ class NativeEngine:
 
     def step_with(self, source: int, target: int, value: Any) -> None:
         dist = self.dist(source)
+        if dist.log_density(value) == -math.inf:
+            self.table.site[target], self.table.log_score[target] = 0, -math.inf
+            return None
         if (form := form_of(dist)) != OPAQUE:
             _, coordinates = choosing.with_value(form, dist, value)
             for index, entry in enumerate(np.ravel(coordinates).tolist()):

@@ -15,7 +15,7 @@ from ppl.lang.lowering.source import dotted_name
 from ppl.lang.lowering.usage import block_syntax, histories
 
 UNREAD, IGNORED, MATTERS = range(3)
-"""A function's result ends the run, goes to a variable that does not matter, or to one that does."""
+"""A result ends the run, goes to a variable that does not matter, or goes to one that does."""
 
 _NEW_OBJECTS = {"int", "float", "bool", "list", "tuple", "len", "abs", "round", "sum"} | {
     f"np.{name}" for name in ("array", "zeros", "ones", "empty", "full", "exp", "log", "sqrt")
@@ -132,9 +132,9 @@ class _Flows:
                     self.borrowed.add(exit.target)
                 elif isinstance(exit, b.Next):
                     self.borrowed.update(exit.items)
-                for node in ast.walk(getattr(exit, "test", getattr(exit, "call", ast.Pass()))):
-                    if isinstance(node, ast.NamedExpr):
-                        self.borrowed.add(node.target.id)
+                for part in ast.walk(getattr(exit, "test", getattr(exit, "call", ast.Pass()))):
+                    if isinstance(part, ast.NamedExpr):
+                        self.borrowed.add(part.target.id)
 
 
 def _deepest_look(flows: _Flows, name: str) -> int:

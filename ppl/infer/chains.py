@@ -1,0 +1,131 @@
+"""Run independent chains, and gather their draws."""
+
+import functools
+import signal
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ppl.backends.outcome import Column, Visits
+from ppl.errors import InferenceWarning, ModelError, user_line
+from ppl.kernels import Kernel, State
+from ppl.kernels.run import keep
+from ppl.numerics.streams import Stream
+from ppl.results import ChainPosterior, Site
+
+_NAMES_SHOWN = 8
+
+
+class Draws(NamedTuple):
+    """What one chain gives."""
+
+    size: int
+    values: Callable[[], Column]
+    sites: dict[str, Callable[[], Visits]]
+    tallies: dict[str, tuple[int, int]]
+    backend: str
+
+
+def checked_init(init: Any) -> Mapping[str, Any]:
+    if init is not None and not (
+        isinstance(init, Mapping) and all(isinstance(name, str) for name in init)
+    ):
+        raise ModelError(f"init must be a dict from sites' names to values, not {init!r}.")
+    return init or {}
+
+
+def drawn(state: State, kernel: Kernel, draws: int) -> Draws:
+    """One draw after each sweep. Ctrl-C ends it early, with fewer."""
+    rows: list[int] = []
+    with _deferred_interrupt() as interrupts:
+        while len(rows) < draws and not (interrupts and rows):
+            kernel.move(state)
+            rows.append(state.engine.run(keep, state.run))
+    return Draws(len(rows), *state.engine.results(rows), state.take_tallies(), state.engine.backend)
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[list[int]]:
+    """The first Ctrl-C is only noted, so that it cannot leave a table half changed."""
+    interrupts: list[int] = []
+    ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+
+    def note(number: int, frame: object) -> None:
+        interrupts.append(number)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    if ours:
+        signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupts
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def run_chains(chain: Callable[[int], Draws], root: Stream, chains: int, draws: int) -> list[Draws]:
+    """`chain` takes the start of its own random stream. After Ctrl-C, those that have draws."""
+    done: list[Draws] = []
+    try:
+        for start in root.child_starts(chains).tolist():
+            done.append(chain(start))
+            if done[-1].size < draws:
+                break
+    except KeyboardInterrupt:
+        if not done:
+            raise
+    return done
+
+
+def posterior_of_chains(done: Sequence[Draws], chains: int, draws: int) -> ChainPosterior[Any]:
+    """It warns if the chains were interrupted, or have not converged."""
+    size = done[-1].size
+    if len(done) < chains or size < draws:
+        # Chains must be equally long, so either the last is dropped or the others are cut.
+        if (len(done) - 1) * draws >= len(done) * size:
+            done, size = done[:-1], draws
+        _warn(f"interrupted, so this is {len(done)} x {size:,} draws, not {chains} x {draws:,}.")
+    names = dict.fromkeys(name for chain in done for name in chain.sites)
+    moves = dict.fromkeys(move for chain in done for move in chain.tallies)
+    counts = {move: np.sum([c.tallies.get(move, (0, 0)) for c in done], axis=0) for move in moves}
+    posterior: ChainPosterior[Any] = ChainPosterior(
+        values=lambda: _joined([chain.values()[:size] for chain in done]),
+        sites={name: functools.partial(_site, done, name, size) for name in names},
+        chains=len(done),
+        draws=size,
+        acceptance={move: float(accepted / tried) for move, (accepted, tried) in counts.items()},
+        backend=done[0].backend,
+    )
+    if failed := posterior.unconverged():
+        more = f" and {len(failed) - _NAMES_SHOWN} more" if len(failed) > _NAMES_SHOWN else ""
+        _warn(
+            f"the chains have not converged for {', '.join(failed[:_NAMES_SHOWN])}{more}, so the "
+            "answer may be wrong. See summary(), and use more draws and a longer warm-up."
+        )
+    return posterior
+
+
+def _warn(message: str) -> None:
+    warnings.warn_explicit(message, InferenceWarning, *user_line())
+
+
+def _joined(columns: Sequence[Column]) -> Column:
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    flat = (c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else c for c in columns)
+    return [value for column in flat for value in column]
+
+
+def _site(done: Sequence[Draws], name: str, size: int) -> Site:
+    visits = [chain.sites[name]() if name in chain.sites else None for chain in done]
+    counts = [one.counts[:size] if one else np.zeros(size, np.int64) for one in visits]
+    flat = _joined([one.flat[: count.sum()] for one, count in zip(visits, counts) if one])
+    return Site(flat, np.concatenate(counts), any(one.repeats for one in visits if one))

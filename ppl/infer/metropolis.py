@@ -1,0 +1,88 @@
+"""Metropolis-Hastings."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.backends.choice import Backend
+from ppl.backends.tables import TableMaker, with_tables
+from ppl.errors import ModelError
+from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains
+from ppl.kernels import Kernel, State, blocks, cycle, joint, random_walk, whole_run
+from ppl.kernels.local import checked_count
+from ppl.kernels.run import SIZE, unload
+from ppl.kernels.start import started
+from ppl.kernels.state import require_kernel
+from ppl.kernels.warmup import warm_up
+from ppl.lang.execution import MAX_STEPS
+from ppl.lang.model import Model
+from ppl.lang.prepared import Prepared
+from ppl.numerics.streams import Seed, Stream
+from ppl.results import ChainPosterior
+
+A = TypeVar("A")
+
+DEFAULT_KERNEL = cycle(random_walk(), blocks(), joint(), whole_run())
+
+_STEPS_IN_A_SWEEP = {"native": 5_000, "python": 120, "replay": 30}
+"""The most that warm-up will lengthen a sweep to, if steps are cheap."""
+_SCORES_PER_STEP, _NUMBERS_PER_STEP = 5, 50  # that cost about as much as one
+
+
+def mh(
+    m: Model[A, Any],
+    draws: int = 1_000,
+    *,
+    warmup: int = 1_000,
+    chains: int = 4,
+    kernel: Kernel | None = None,
+    init: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    backend: Backend = "auto",
+    max_steps: int = MAX_STEPS,
+) -> ChainPosterior[A]:
+    """Markov chains over the model's runs. Each draw follows one sweep of the kernel.
+
+    The default kernel tunes itself during the `warmup` sweeps, and is then fixed. `init` gives
+    starting values by name. An `InferenceWarning` names the sites that have not converged.
+    """
+    draws, chains = checked_count("draws", draws), checked_count("chains", chains)
+    warmup, init = checked_count("warmup", warmup, 0), checked_init(init)
+    chosen = DEFAULT_KERNEL if kernel is None else kernel
+    require_kernel(chosen, "infer.mh")
+    prepared, root = Prepared(m, max_steps), Stream.from_seed(seed)
+
+    def job(new_table: TableMaker) -> list[Draws]:
+        sought, found = set[str | None](), set[str | None]()
+
+        def chain(start: int) -> Draws:
+            state = State(started(new_table(start), init))
+            state.names_sought, state.names_found = sought, found
+            warm_up(state, chosen, warmup, _affordable(state, prepared) if kernel is None else 0)
+            return drawn(state, chosen, draws)
+
+        done = run_chains(chain, root, chains, draws)
+        if missing := sorted(name for name in sought - found if name):
+            raise ModelError(
+                f"the kernel moves {missing[0]!r}, but no run sampled a site of that name. "
+                "Check its spelling."
+            )
+        return done
+
+    done = with_tables(job, prepared, backend, chains * (warmup + draws))
+    return posterior_of_chains(done, chains, draws)
+
+
+def _affordable(state: State, prepared: Prepared) -> float:
+    """Steps in a sweep. It goes by the work in sight and not by time, so a seed has one answer."""
+    run = state.run
+    scores = sum(state.table.scores[run.made[index]] for index in range(unload(run, run.made)))
+    data = prepared.setting.shared.objects.values()
+    numbers = sum(
+        item.size if isinstance(item, np.ndarray) else len(item)
+        for item in data
+        if isinstance(item, np.ndarray | list | tuple)
+    )
+    extra = float(scores / _SCORES_PER_STEP + numbers / _NUMBERS_PER_STEP)
+    return _STEPS_IN_A_SWEEP[state.engine.backend] / (1 + extra / max(int(run.facts[SIZE]), 1))
