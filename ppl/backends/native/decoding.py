@@ -161,7 +161,9 @@ def _instance(shape: Struct, fields: tuple[Any, ...]) -> Any:
         return named
     if cls is Text:
         return shape.keys[0].format(*fields)
-    if cls in (range, slice, zip, enumerate, reversed, Model) or issubclass(cls, tuple):
+    if issubclass(cls, tuple):
+        return tuple.__new__(cls, fields)
+    if cls in (range, slice, zip, enumerate, reversed, Model):
         return cls(*fields)
     if cls is Method:
         return MethodType(*fields)

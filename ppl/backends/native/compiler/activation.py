@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
 
+import attrs
+
 from ppl.backends.native.compiler import calls, effects, operators, sequences
 from ppl.backends.native.compiler.assembly import Scalar
 from ppl.backends.native.compiler.emitter import Cell, Emitter, Unreachable
@@ -15,10 +17,12 @@ from ppl.backends.native.compiler.scope import Closure, Scope
 from ppl.backends.native.compiler.values import (
     NONE,
     UNBOUND,
+    Array,
     Const,
     Struct,
     Unsupported,
     Value,
+    transform,
     within,
 )
 from ppl.backends.native.control import Field
@@ -62,6 +66,8 @@ class Activation:
     def bind(self, arguments: dict[str, Value]) -> None:
         lowered = self.plan.lowered
         for name in sorted(lowered.live[0] | lowered.captured):
+            if self.scope.is_users:
+                sequences.check_reusable(arguments.get(name, NONE))
             if name in self.plan.fixed:
                 self.scope.fixed[name] = arguments[name]
                 continue
@@ -121,9 +127,9 @@ class Activation:
                     self._exit(block.exit)
             except Unreachable:
                 pass
-            except Unsupported as error:
+            except Exception as error:
                 # A later pass may know more, such as that this block is never reached.
-                e.refusal = e.refusal or (str(error), e.line)
+                e.refuse(error)
         return code.jump(self.skip)
 
     @contextmanager
@@ -148,6 +154,22 @@ class Activation:
                 self.scope.cells[name].set(value, vary=self.in_cycle or name in awaited)
         self.scope.pending = {}
 
+    def _carry_round(self, head: int) -> None:
+        """What survives an iteration is not made anew by the next, so its copies still count."""
+        e, lowered = self.e, self.plan.lowered
+
+        def aged(part: Value) -> Value | None:
+            if isinstance(part, Array) and any(e.is_marked(s, "in a history") for s in part.sites):
+                return attrs.evolve(part, aged=True)
+            return None
+
+        for name in sorted(lowered.live[head] | lowered.captured):
+            key = self.scope.cells[name].key
+            if name in self.plan.histories:
+                e.aliases.survives(e.facts.number(key))
+            elif shape := e.shape(key):
+                e.widen(key, transform(shape, aged))
+
     def _send(self, target: int, lanes: Scalar) -> None:
         self._reached.add(target)
         self._masks[target].set(
@@ -170,9 +192,10 @@ class Activation:
                     e.state.may_not_end = True
                     limit = e.setting(Field.MAX_STEPS)
                     e.check(e.number(scope.get(counter)) > limit, give_up, limit)
+                self._flush(target)
                 if target <= self.label:
                     e.poll()
-                self._flush(target)
+                    self._carry_round(target)
                 self.go(target)
             case b.Branch(test, then, otherwise):
                 holds = operators.truth(e, evaluate(e, scope, test))
@@ -192,6 +215,8 @@ class Activation:
                         "returning a function that is defined here is not compiled. "
                         "Pass its values as arguments."
                     )
+                if e.stack[0] is self:
+                    effects.check_readable(e, result)
                 self.result.set(result)
                 self.go(self.end)
             case b.Raise(ast.Raise(ast.Call(cls, args))):

@@ -38,8 +38,15 @@ class Aliases:
             self.loops = outer
 
     def made(self, site: int) -> None:
-        self._made[site] = self.loops
-        self._copied.discard(site)
+        """A list may be started in several places, and a run may skip any but the first."""
+        self._made.setdefault(site, self.loops)
+
+    def survives(self, site: int) -> None:
+        """The object goes on to the next iteration of the innermost loop."""
+        changes = self._changes[site]
+        in_loop = any(_shared_depth(loops, self.loops) == len(self.loops) for loops in changes)
+        if in_loop and site in self._copied:
+            raise changed_through_alias()
 
     def changed(self, sites: Iterable[int]) -> None:
         for site in sites:

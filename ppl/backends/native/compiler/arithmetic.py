@@ -30,6 +30,7 @@ _BITWISE = (operator.and_, operator.or_, operator.xor)
 _LARGEST_PRODUCT = 2.0**62
 _LARGEST_EXACT = 2.0**53
 _LONGEST_POWER = 8
+_MOST_DIGITS = 22  # the last power of ten that a float holds exactly
 _IN_HARDWARE = {"sqrt", "fabs", "floor", "ceil", "trunc", "roundeven", "copysign"}
 
 
@@ -62,8 +63,12 @@ def binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value)
         return like(COMPARISONS[op](a, b), a, b)
     if op in _BITWISE and "float" not in (a.kind, b.kind):
         return like(op(a, b), a, b)
-    if a.kind == b.kind == "bool" and (a.numpy or b.numpy) and op in (operator.add, operator.sub):
-        raise Unsupported("numpy and Python add booleans differently. Convert one with int().")
+    by_numpy = a.numpy or b.numpy
+    if a.kind == b.kind == "bool" and by_numpy:
+        if op is operator.mul:
+            return like(a & b, a, b)
+        if op in (operator.add, operator.sub):
+            raise Unsupported("numpy and Python add booleans differently. Convert one with int().")
 
     def check(bad: Scalar, always: bool = False) -> None:
         if e.checked or always:
@@ -72,8 +77,8 @@ def binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value)
     if op is operator.truediv:
         check(b.equals(0))
         return like(a / b, a, b)
-    on_floats = "float" in (a.kind, b.kind) or (op is operator.pow and (b.literal or 0) < 0)
-    if on_floats:
+    inverts = op is operator.pow and (b.literal or 0) < 0 and not by_numpy
+    if "float" in (a.kind, b.kind) or inverts:
         return like(_on_floats(e, op, a.to("float"), b, check), a, b)
     return like(_on_ints(e, op, a.to("int"), b.to("int"), lambda bad: check(bad, True)), a, b)
 
@@ -117,7 +122,7 @@ def _on_ints(e: Emitter, op: Any, a: Scalar, b: Scalar, check: Callable[[Scalar]
         check(abs(a.to("float") * b.to("float")) > _LARGEST_PRODUCT)
         return a * b
     if op is operator.pow:
-        if b.literal is not None and b.literal <= _LONGEST_POWER:
+        if b.literal is not None and 0 <= b.literal <= _LONGEST_POWER:
             result = e.code.literal(1)
             for _ in range(b.literal):
                 result = _on_ints(e, operator.mul, result, a, check)
@@ -144,7 +149,7 @@ def _on_ints(e: Emitter, op: Any, a: Scalar, b: Scalar, check: Callable[[Scalar]
 
 def unary(e: Emitter, op: Callable[[Any], Any], operand: Value) -> Scalar:
     x = e.number(operand)
-    if x.kind == "bool" and x.numpy and not e.checked:
+    if x.kind == "bool" and x.numpy and not e.checked and op in (operator.invert, operator.abs):
         return like(~x if op is operator.invert else x, x)
     if (x.kind == "bool" and x.numpy) or (x.kind == "float" and op is operator.invert):
         raise Unsupported(
@@ -168,6 +173,23 @@ def function(e: Emitter, name: str, *operands: Scalar) -> Scalar:
         result: Scalar = getattr(elementary, name)(*floats)
         return result
     return elementary.from_library(name, e.mask, *floats)
+
+
+def rounded(e: Emitter, operand: Value, digits: Value, by_numpy: bool = False) -> Scalar:
+    x, places = e.number(operand), e.number(digits)
+    if places.kind != "int":
+        raise Unsupported("the number of digits must be an int. Convert it with int().")
+    e.check((places < 0) | (places > _MOST_DIGITS), None)
+    if x.kind != "float":
+        return like(x.to("int"), x)
+    scale = function(e, "pow", e.code.literal(10.0), places)
+    scaled = x * scale
+    whole = function(e, "roundeven", scaled)
+    if not (by_numpy or x.numpy):  # Python breaks a tie by what the product lost
+        lost = e.code.intrinsic("fma", x, scale, -scaled)
+        false_tie = abs(whole - scaled).equals(0.5) & lost.differs(0.0)
+        whole = false_tie.choose(scaled + function(e, "copysign", e.code.literal(0.5), lost), whole)
+    return like((abs(scaled) < _LARGEST_EXACT).choose(whole / scale, x), x)
 
 
 def to_int(e: Emitter, operand: Value, rounding: str, python: Callable[[Any], Any]) -> Value:

@@ -1,12 +1,13 @@
 """numpy's indexing, broadcasting and conversion."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ppl.backends.native.compiler import arithmetic, heap, sequences
+from ppl.backends.native.compiler import arithmetic, calls, heap, prelude, sequences
 from ppl.backends.native.compiler.assembly import Kind, Scalar
 from ppl.backends.native.compiler.emitter import Cell, Emitter
 from ppl.backends.native.compiler.shapes import join_all, shape_of
@@ -21,6 +22,7 @@ from ppl.backends.native.compiler.values import (
     Unsupported,
     Value,
     describe,
+    is_numpy,
     is_varying,
     kind_of,
     known,
@@ -117,28 +119,44 @@ def _locate(e: Emitter, array: Array, key: Value) -> tuple[Array, list[Scalar]]:
     )
 
 
+def _picks_many(array: Array, key: Value) -> bool:
+    return is_ndarray(array) and is_array_like(key) and not sequences.is_tuple(key)
+
+
+def _positions(e: Emitter, array: Array, key: Value) -> Value:
+    """The indexes in an array of them, or those that a mask selects."""
+    picked = as_array(e, key)
+    if picked.kind != "bool":
+        return picked
+    if picked.ndim > 1:
+        raise Unsupported("a mask of several axes is not compiled. Use np.where().")
+    e.check(heap.dims(e, picked)[0].differs(heap.dims(e, array)[0]), operator.getitem, array, key)
+    return calls.call(e, Const(np.flatnonzero), [picked])
+
+
 def subscript(e: Emitter, array: Array, key: Value) -> Value:
-    if (
-        is_ndarray(array)
-        and array.ndim == 1
-        and is_array_like(key)
-        and getattr(key, "cls", None) is not tuple
-    ):
+    if _picks_many(array, key):
+        picked = _positions(e, array, key)
+        if array.ndim > 1:
+            with e.explained_by(operator.getitem, array, key), e.unchecked(False):
+                return calls.call(e, Const(prelude.rows_at), [array, picked])
         return elementwise(
-            e, np.take, lambda i: subscript(e, array, i), key, depends_on=array, checked=True
+            e, np.take, lambda i: subscript(e, array, i), picked, depends_on=array, checked=True
         )
     view, indexes = _locate(e, array, key)
     if indexes:
         return heap.element(e, view, indexes)
-    copies = array.cls is list and view.ndim == array.ndim and array.kind
-    if copies and array.sites != {DATA}:
-        return heap.copy_into(
-            e, heap.new_array(e, copies, heap.dims(e, view), is_varying(view), list), view
-        )
-    return view
+    if array.cls is list and view.ndim == array.ndim and array.kind and array.sites != {DATA}:
+        return heap.copy_as(e, view, list)
+    return attrs.evolve(view, series=view.series and getattr(key, "cls", None) is slice)
 
 
 def assign(e: Emitter, array: Array, key: Value, value: Value) -> None:
+    if _picks_many(array, key) and kind_of(value):
+        picked = as_array(e, _positions(e, array, key), copy=True)
+        return heap.each_index(
+            e, heap.dims(e, picked), lambda at: assign(e, array, indexed(e, picked, at), value)
+        )
     heap.will_change(e, array, key, value)
     view, indexes = _locate(e, array, key)
     kind = kind_of(value)
@@ -149,7 +167,7 @@ def assign(e: Emitter, array: Array, key: Value, value: Value) -> None:
         )
     if array.cls is list and kind:
         for site in array.sites:
-            e.widen((site, "element"), Slot(kind))
+            e.widen((site, "element"), Slot(kind, numpy=is_numpy(value)))
     if indexes:
         return heap.put(e, view, indexes, convert(e, value, array.kind), fresh=False)
     # Copied first, in case it overlaps the target.
@@ -179,9 +197,8 @@ def _common_kind(values: Sequence[Value]) -> Kind:
 
 
 def from_items(e: Emitter, items: Sequence[Value], cls: type, site: int | None = None) -> Array:
-    array = heap.new_array(
-        e, _common_kind(items), [e.code.literal(len(items))], is_varying(*items), cls, site
-    )
+    size, numpy = e.code.literal(len(items)), any(map(is_numpy, items))
+    array = heap.new_array(e, _common_kind(items), [size], is_varying(*items), cls, site, numpy)
     for index, value in enumerate(items):
         heap.put(e, array, [e.code.literal(index)], value)
     return array
@@ -197,7 +214,8 @@ def as_array(e: Emitter, value: Value, copy: bool = False, kind: Kind | None = N
     items = sequences.indexable(e, value)
     if isinstance(items, Array) and items.kind:
         if not copy and kind in (None, items.kind) and (is_ndarray(items) or items.sites == {DATA}):
-            return attrs.evolve(items, cls=np.ndarray, element=Slot(items.kind, numpy=True))
+            element = Slot(items.kind, numpy=True)
+            return attrs.evolve(items, cls=np.ndarray, element=element, series=False)
         result = heap.new_array(e, kind or items.kind, heap.dims(e, items), is_varying(items))
         heap.each_index(
             e,

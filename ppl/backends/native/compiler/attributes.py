@@ -1,5 +1,6 @@
 """Fields, methods and properties."""
 
+import dataclasses
 import enum
 import functools
 import inspect
@@ -29,11 +30,12 @@ from ppl.backends.native.compiler.values import (
     Token,
     Unsupported,
     Value,
+    advice,
     constant,
     describe,
     kind_of,
 )
-from ppl.lang.sharing import is_installed, is_users_class
+from ppl.lang.sharing import is_installed, is_users_class, is_users_function
 
 _MISSING: Any = object()
 
@@ -46,10 +48,6 @@ class Builder(Token):
     key: int
 
 
-def library_constant(value: Any) -> Value:
-    return constant(value)
-
-
 def _static(e: Emitter, owner: Any, name: str, find: Callable[..., Any]) -> Value | None:
     """An attribute of a module or a class. A user's may change between runs, and ours may not."""
     if find(owner, name, _MISSING) is _MISSING:
@@ -60,7 +58,7 @@ def _static(e: Emitter, owner: Any, name: str, find: Callable[..., Any]) -> Valu
         else not is_users_class(owner)
     )
     if fixed:
-        return library_constant(find(owner, name, _MISSING))
+        return constant(find(owner, name, _MISSING))
     return e.input((owner, name, find), lambda: find(owner, name, _MISSING))
 
 
@@ -98,6 +96,8 @@ def _get(e: Emitter, owner: Value, name: str) -> Value:
                 if name in _ON_BROADCASTS
                 else None
             )
+        case Struct(_, type() as cls) if is_users_function(getattr(cls, name, None)):
+            found = _of_class(e, cls, name, owner)
         case _ if sequences.is_list(owner) and name in library.LIST_METHODS:
             found = Struct((Const(library.LIST_METHODS[name]), owner), Method)
         case Struct(_, type() as cls) if name == "_replace" and issubclass(cls, tuple):
@@ -115,7 +115,9 @@ def _get(e: Emitter, owner: Value, name: str) -> Value:
             if changes
             else "Compute it outside the model and pass it in, or use indexing and arithmetic."
         )
-        raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled. {remedy}")
+        raise Unsupported(
+            f"`.{name}` of {describe(owner)} is not compiled. {advice(owner, remedy)}"
+        )
     return found
 
 
@@ -138,6 +140,12 @@ def _of_class(e: Emitter, cls: type, name: str, instance: Value) -> Value | None
 
 
 def _of_array(e: Emitter, array: Array, name: str) -> Value | None:
+    if array.element and heap.arrays_in(array.element):
+        return None  # a table of text, or one with gaps, is held row by row
+    if array.series and name in ("values", "iloc"):
+        return attrs.evolve(array, series=False)
+    if array.series and name in library.SERIES_METHODS:
+        return Struct((Const(library.SERIES_METHODS[name]), array), Method)
     if name == "shape":
         return Struct(tuple(heap.dims(e, array)))
     if name == "size":
@@ -145,7 +153,7 @@ def _of_array(e: Emitter, array: Array, name: str) -> Value | None:
     if name == "ndim":
         return Const(array.ndim)
     if name == "dtype" and array.kind:
-        return Const(np.dtype(array.kind).type)
+        return Const(np.dtype(array.kind))
     if name == "T":
         return arrays.transposed(e, array)
     function = library.ARRAY_METHODS.get(name)
@@ -158,7 +166,13 @@ def assign(e: Emitter, owner: Value, name: str, value: Value) -> None:
             f"changing `.{name}` of {describe(owner)} is not compiled. "
             "Use plain variables, or build a new object."
         )
-    key = owner.value.key
+    key, cls = owner.value.key, owner.value.cls
+    shadowed = getattr(cls, name, _MISSING) if is_users_class(cls) else _MISSING
+    is_new = name not in e.builders[key] and not dataclasses.is_dataclass(cls)
+    if is_new and shadowed is not _MISSING and not inspect.ismemberdescriptor(shadowed):
+        raise Unsupported(
+            f"`.{name}` is both set here and defined by the class. Keep one, or use a dataclass."
+        )
     e.builders[key].setdefault(name, Cell(e, (key, name), e.state.made_under[key])).set(value)
 
 

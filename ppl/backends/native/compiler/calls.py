@@ -27,6 +27,7 @@ from ppl.backends.native.compiler.values import (
     Struct,
     Unsupported,
     Value,
+    advice,
     constant,
     describe,
 )
@@ -91,8 +92,12 @@ def _call(e: Emitter, callee: Value, args: list[Value], kwargs: dict[str, Value]
     ):
         return run_helper(e, function, args, kwargs)
     raise Unsupported(
-        f"{describe(callee)}() is not compiled. Call it outside the model and pass the result in, "
-        "or write it as a plain function of numbers and arrays."
+        f"{describe(callee)}() is not compiled. "
+        + advice(
+            callee,
+            "Call it outside the model and pass the result in, "
+            "or write it as a plain function of numbers and arrays.",
+        )
     )
 
 
@@ -248,7 +253,7 @@ def _construct(e: Emitter, cls: Any, args: list[Value], kwargs: dict[str, Value]
         raise Unsupported(
             f"making a {cls.__name__} is not compiled. Use a tuple, a NamedTuple or a dataclass."
         )
-    named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
+    named_tuple = "_fields" in vars(next(base for base in cls.__mro__ if "__new__" in vars(base)))
     if named_tuple or _is_plain_record(cls):
         fields = bind(e, cls, args, kwargs)
         hook = next(

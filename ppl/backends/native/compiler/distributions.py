@@ -99,7 +99,9 @@ def construct(e: Emitter, cls: type[Family[Any]], given: dict[str, Value]) -> Va
             for name, value in zip(given, values)
         }
         if issubclass(cls, Choice):
-            fields["values"] = sequences.indexable(e, fields["values"])
+            options = sequences.indexable(e, fields["values"])
+            flat = isinstance(options, Array) and options.ndim == 1
+            fields["values"] = _parameter(e, options) if flat else options
         for inner in (fields.get("dist"), fields.get("components")):
             _check_components(cls, inner)
         with (
@@ -125,9 +127,7 @@ def _check_components(cls: type, inner: Value | None) -> None:
     """What these constructors check of the distributions that they are given."""
     if inner is None:
         return
-    parts = inner.parts if isinstance(inner, Struct) and sequences.is_display(inner) else [inner]
-    if isinstance(inner, Array) and inner.element:
-        parts = getattr(inner.element, "options", [inner.element])
+    parts = _alternatives(inner) if sequences.is_list(inner) else [inner]
     ranks = {_rank(checked(part)) for part in parts}
     has_tails = all(
         getattr(checked(p).cls, "log_tails", Elementwise.log_tails) is not Elementwise.log_tails
@@ -147,21 +147,22 @@ def _check_valid(e: Emitter, dist: Value) -> None:
     e.check(~operators.truth(e, method(e, dist, "valid")), None)
 
 
+def _alternatives(items: Value) -> list[Value]:
+    """All that an item of this sequence can be."""
+    parts = [items.element] if isinstance(items, Array) else getattr(items, "parts", ())
+    return [option for part in parts if part for option in getattr(part, "options", [part])]
+
+
 def _rank(dist: Struct) -> int | None:
     """The number of axes of a value, or None if the distribution takes any value whole."""
     if is_broadcast(dist):
         return max(part.ndim if isinstance(part, Array) else _depth(part) for part in dist.parts)
     if issubclass(dist.cls, Mixture | Choice):
-        options = dist.parts[0]
-        first = (
-            options.element
-            if isinstance(options, Array)
-            else next(iter(getattr(options, "parts", ())), None)
-        )
-        first = getattr(first, "options", [first])[0]
-        if issubclass(dist.cls, Mixture) and first:
-            return _rank(checked(first))
-        return None if not kind_of(first) or getattr(options, "ndim", 1) > 1 else 0
+        options = _alternatives(dist.parts[0])
+        if issubclass(dist.cls, Mixture) and options:
+            return _rank(checked(options[0]))
+        nested = getattr(dist.parts[0], "ndim", 1) > 1 or any(map(arrays.is_array_like, options))
+        return None if nested else 0
     return dist.cls.value_ndim if issubclass(dist.cls, Family) else None
 
 
@@ -217,27 +218,28 @@ def _total(e: Emitter, dist: Struct, values: Value, term: Callable[[Value, Value
     return arrays.fold_indexes(e, sizes, Const(0.0), add)
 
 
+def _is_missing(e: Emitter, x: Value) -> Scalar:
+    if kind_of(x) == "float":
+        return e.number(x).differs(e.number(x))
+    return e.code.literal(isinstance(x, Const) and is_missing(x.value))
+
+
 def observed(e: Emitter, dist: Value, value: Value, skip_missing: Value) -> Value:
     dist, skips = checked(dist), operators.truth(e, skip_missing)
 
     def one(dist: Value, x: Value) -> Value:
         if x == NONE and issubclass(checked(dist).cls, Choice):
             e.fail(None)
-        missing = e.code.literal(isinstance(x, Const) and is_missing(x.value))
-        if kind_of(x) == "float":
-            missing = e.number(x).differs(e.number(x))
+        missing = _is_missing(e, x)
         e.check(missing & ~skips, None)
-        return e.branch(missing & skips, lambda: Const(0.0), lambda: log_density(e, dist, x))
+        return e.branch(missing, lambda: Const(0.0), lambda: log_density(e, dist, x))
 
     def whole() -> Value:
         # Leaving out part of a value is left to Python.
         sizes, fetch = arrays.broadcast(e, [value])
 
         def count(total: Value, index: list[Scalar]) -> Value:
-            missing = e.split(
-                lambda x: e.number(x).differs(e.number(x)) if kind_of(x) else Const(True),
-                fetch(index)[0],
-            )
+            missing = e.split(lambda x: _is_missing(e, x), fetch(index)[0])
             return e.number(total) + e.number(missing).to("int")
 
         gaps = e.number(arrays.fold_indexes(e, sizes, Const(0), count))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from string import Formatter
 from typing import Any
 
 from ppl.backends.native.compiler import (
@@ -16,13 +17,17 @@ from ppl.backends.native.compiler.assembly import Scalar
 from ppl.backends.native.compiler.emitter import Emitter
 from ppl.backends.native.compiler.values import (
     NONE,
+    Array,
     Const,
+    History,
     Struct,
     Text,
+    Token,
     Unsupported,
     Value,
     describe,
     kind_of,
+    within,
 )
 from ppl.backends.population import HUGE
 from ppl.lang.effects import EFFECTS, SCORES
@@ -108,6 +113,23 @@ def weigh(e: Emitter, log_weight: Scalar) -> None:
     e.stack[-1].stop_unless_any()
 
 
+def check_readable(e: Emitter, value: Value) -> None:
+    """Refuse a result that could not be turned back into the object that Python would give."""
+    for part in within(value):
+        match part:
+            case Const(Token()):
+                raise Unsupported("a function made in the model is not compiled as a result.")
+            case Struct(parts, cls, keys) if cls is Text:
+                styles = [f[2] for f in Formatter().parse(keys[0]) if f[1] is not None]
+                # An int that shares a variable with floats would be written as one.
+                if any(kind_of(p) == "float" and not style for p, style in zip(parts, styles)):
+                    raise Unsupported("a float in an f-string needs a format, such as `:.3f`.")
+            case History(_, site) if element := e.shape((site, "element")):
+                check_readable(e, element)
+            case Array(_, element) if element:
+                check_readable(e, element)
+
+
 def _record(e: Emitter, name: Value, value: Value) -> Value:
     if name == NONE:
         return NONE
@@ -120,6 +142,7 @@ def _record(e: Emitter, name: Value, value: Value) -> Value:
         raise Unsupported(
             f"a site's name must be a string or an f-string of ints, not {describe(name)}."
         )
+    check_readable(e, value)
     link = Struct((e.state.records.get(), name, heap.persist(e, value, snapshot=True)))
     e.state.records.set(heap.new_block(e, "record", link, heap.stored_shape(link), True))
     return NONE

@@ -108,6 +108,14 @@ class Emitter:
         self.facts.shapes[key] = new
         return new
 
+    def refuse(self, error: Exception) -> None:
+        """Any other exception also means that this code is beyond us, and Python can run it."""
+        problem = f"this could not be compiled ({error!r}). Write it in simpler steps."
+        self.refusal = self.refusal or (
+            str(error) if isinstance(error, Unsupported) else problem,
+            self.line,
+        )
+
     def once(self, array: Scalar, index: int) -> Scalar:
         """A word that does not change while the code runs."""
         if (array.text, index) not in self._once:

@@ -277,6 +277,8 @@ def _compare(
     e: Emitter, scope: "Scope", left: Value, chain: Sequence[tuple[ast.cmpop, ast.expr]]
 ) -> Value:
     (op, node), rest = chain[0], chain[1:]
+    if isinstance(op, ast.In | ast.NotIn) and isinstance(node, ast.Set) and not rest:
+        return operators.compare(e, op, left, Struct(tuple(spread(e, scope, node.elts))))
     right = evaluate(e, scope, node)
     holds = operators.compare(e, op, left, right)
     if not rest:

@@ -138,18 +138,18 @@ def new_array(
     varying: bool,
     cls: type = np.ndarray,
     site: int | None = None,
+    numpy: bool = True,
 ) -> Array:
     """An array of numbers, yet to be filled."""
     site = site or e.key()
+    element: Value = Slot(kind, numpy=numpy)
     if cls is list:  # a list takes whatever is put in it
-        widest = e.widen((site, "element"), Slot(kind))
-        assert isinstance(widest, Slot)
-        kind = widest.kind
+        element = e.widen((site, "element"), element)
     e.aliases.made(site)
     e.state.made_under[site] = e.divergence
     for size in sizes:
         e.check((size < 0) | (size > _MOST_ELEMENTS), np.empty, size)
-    template = Array((), Slot(kind, numpy=cls is np.ndarray), cls, frozenset({site}))
+    template = Array((), element, cls, frozenset({site}))
     if varying or is_varying(*sizes) or e.is_marked(site, "varying"):
         return _scratch_array(e, template, sizes, True)
     make = lasting_array if e.is_marked(site, "kept") else _scratch_array
@@ -207,6 +207,14 @@ def copy_into(e: Emitter, target: Array, source: Array) -> Array:
     return target
 
 
+def copy_as(e: Emitter, source: Array, cls: type) -> Array:
+    """A list or tuple of the same numbers."""
+    number = source.element
+    assert isinstance(number, Slot)
+    target = new_array(e, number.kind, dims(e, source), is_varying(source), cls, None, number.numpy)
+    return copy_into(e, target, source)
+
+
 def will_change(e: Emitter, array: Array, *causes: Value) -> None:
     """Note a write to an array that the model can already see, of or at the `causes`."""
     if DATA in array.sites:
@@ -217,6 +225,8 @@ def will_change(e: Emitter, array: Array, *causes: Value) -> None:
     e.aliases.changed(array.sites)
     for site in array.sites:
         e.mark(site, "changed")
+        if any(activation.in_cycle for activation in e.stack):
+            e.mark(site, "changed in a cycle")
         if array.aged:
             e.mark(site, "carried")
             if e.is_marked(site, "in a history"):

@@ -1,6 +1,7 @@
 """Arguments and globals: their shapes, which the code is compiled for, and their words."""
 
 import dataclasses
+import enum
 import functools
 from collections.abc import Callable, Hashable, Iterable
 from fractions import Fraction
@@ -28,7 +29,8 @@ from ppl.backends.native.compiler.values import (
 )
 from ppl.backends.native.control import RESERVED
 from ppl.dist.base import Family
-from ppl.lang.data import is_series
+from ppl.errors import NotNative
+from ppl.lang.data import Column, is_series
 from ppl.lang.model import Model
 from ppl.lang.sharing import ATOM_BASES, is_users_class
 from ppl.numerics.arrays import Ints
@@ -37,6 +39,7 @@ from ppl.numerics.streams import normal_quantile
 _SHORT_TUPLE = 8
 _MOST_KEYS = 64
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+_ARRAYS = (np.ndarray, np.ma.MaskedArray, np.memmap, Column)
 _NUMBERS = frozenset({bool, int, float, np.bool_, np.int64, np.float64})
 
 
@@ -117,8 +120,12 @@ def _numbers(value: Any) -> np.ndarray[Any, Any] | None:
     return array if exact else None
 
 
+def _wraps_early(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "iu" and dtype != np.int64
+
+
 def _is_listed(value: Any) -> bool:
-    return type(value) in (list, tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
+    return type(value) in (list, tuple) or (type(value) in _ARRAYS and value.ndim > 0)
 
 
 def array_shape(element: Value | None, cls: type, ndim: int = 1) -> Array:
@@ -204,6 +211,13 @@ class Encoder:
 
     def _shape(self, value: Any, owners: tuple[type, ...], nodes: list[Any]) -> Value:
         cls = type(value)
+        if isinstance(value, enum.Enum):
+            return Const(value)
+        if isinstance(value, np.ndarray | np.integer) and _wraps_early(value.dtype):
+            raise Unsupported(
+                f"this uses numbers of type {value.dtype}, which wrap around. "
+                "Convert them with .astype(int) outside the model."
+            )
         if kind := kind_of(Const(value)):
             return Slot(kind, numpy=isinstance(value, np.generic))
         if cls in self.linked:
@@ -219,7 +233,8 @@ class Encoder:
         cls = np.ndarray if isinstance(value, np.ndarray) else cls
         if (array := self._array(value)) is not None:
             from_numpy = cls is np.ndarray or (len(value) > 0 and isinstance(value[0], np.generic))
-            return array_shape(Slot(_KINDS[array.dtype.kind], numpy=from_numpy), cls, array.ndim)
+            shape = array_shape(Slot(_KINDS[array.dtype.kind], numpy=from_numpy), cls, array.ndim)
+            return attrs.evolve(shape, series=type(value) is Column and value.series is not None)
         shapes = dict.fromkeys(self._shape(item, owners, nodes) for item in value)
         return array_shape(functools.reduce(_merge, shapes, None), cls)
 
@@ -340,4 +355,9 @@ class Inputs:
                 return None
         except Unsupported:
             return None
-        return encoder.heap(zip(values, shapes), self._size), encoder.objects
+        try:
+            return encoder.heap(zip(values, shapes), self._size), encoder.objects
+        except StopIteration:
+            raise NotNative(
+                "the items of a list in the data differ too much. Give them one form.", m.line
+            ) from None

@@ -6,6 +6,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from ppl.errors import NotNative
+
 
 @functools.cache
 def _target() -> Any:
@@ -24,9 +26,14 @@ class Function:
             opt=2,
             jit=True,
         )
-        self.module = module = llvm.parse_assembly(text)
-        module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        module.verify()
+        try:
+            self.module = module = llvm.parse_assembly(text)
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+        except RuntimeError as error:
+            raise NotNative(
+                'LLVM rejected the code for this model. Use backend="auto" or "python".'
+            ) from error
         options = llvm.create_pipeline_tuning_options(speed_level=2)
         options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
         builder = llvm.create_pass_builder(machine, options)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import operator
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from types import UnionType
@@ -30,6 +31,7 @@ from ppl.backends.native.compiler.values import (
     Const,
     History,
     Struct,
+    Text,
     Unsupported,
     Value,
     describe,
@@ -73,10 +75,14 @@ _OF_FLOATS = (
     ),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
 )
+_SKIP_GAPS = (np.mean, np.std, np.var, np.sum, np.min, np.max)  # of a pandas Series
+_VIEWS = (np.ravel, np.reshape)  # which our stand-ins copy
 _KINDS: dict[str, Kind] = {"float64": "float", "int64": "int", "bool": "bool"}
 
 
 def implementation(function: object) -> Compute | None:
+    if "scipy.special" in sys.modules:  # which is slow to load for models that do not use it
+        _define_special()
     entry = _TABLE.get(id(function))
     return entry[1] if entry else None
 
@@ -123,6 +129,8 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
 
     @define(function)
     def compute(e: Emitter, *args: Value, **kwargs: Value) -> Value:
+        if function in _SKIP_GAPS and getattr(args[0], "series", False):
+            args = calls.call(e, Const(prelude.without_gaps), [args[0]]), *args[1:]
         with (
             e.explained_by(
                 lambda *a: function(*a[: len(args)], **dict(zip(kwargs, a[len(args) :]))),
@@ -140,6 +148,8 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
                 for i, a in enumerate(args)
             ]
             result = calls.call(e, Const(body), converted, kwargs)
+        if function in _VIEWS:
+            e.aliases.copied(s for a in (result, converted[0]) for s in getattr(a, "sites", ()))
         return (
             attrs.evolve(result, numpy=True, origin=None)
             if as_arrays and isinstance(result, Scalar)
@@ -169,16 +179,16 @@ def _from_math(function: Any, name: str) -> None:
 def _ufunc(function: Any, scalar: Callable[..., Value]) -> None:
     """numpy's version of an operation on numbers: it takes arrays, and does not raise."""
 
-    @define(function, pure=True)
+    @define(function, pure=function is not np.where)  # that would give an array of no axes
     def compute(e: Emitter, *args: Value) -> Value:
         def one(*values: Value) -> Value:
             with e.unchecked():
                 return attrs.evolve(e.number(scalar(e, *values)), numpy=True, origin=None)
 
-        if len(args) != getattr(function, "nin", len(args)):
+        if len(args) != getattr(function, "nin", 3):  # np.where and np.clip take three
             raise Unsupported(
-                f"np.{function.__name__}() is not compiled with an output argument. "
-                "Assign its result."
+                f"{function.__name__}() is not compiled with {len(args)} arguments. "
+                "Use its elementwise form, and assign the result."
             )
         return (
             arrays.elementwise(e, function, one, *args)
@@ -236,13 +246,14 @@ for _name in ("floor", "ceil", "trunc"):
             lambda name, e, x: arithmetic.to_int(e, x, name, getattr(math, name)), _name
         )
     )
-_ufunc(np.round, lambda e, x: _of_floats("roundeven")(e, x) if kind_of(x) == "float" else x)
 _ufunc(np.where, lambda e, holds, a, b: operators.truth(e, holds).choose(e.number(a), e.number(b)))
 _ufunc(np.abs, lambda e, x: operators.unary(e, operator.abs, x))
 define(abs)(lambda e, x: operators.unary(e, operator.abs, x))
 define(pow)(lambda e, a, b: operators.binary(e, operator.pow, a, b))
 define(int, pure=True)(lambda e, x: arithmetic.to_int(e, x, "trunc", int))
-define(round, pure=True)(lambda e, x: arithmetic.to_int(e, x, "roundeven", round))
+define(np.int64, pure=True)(
+    lambda e, x: attrs.evolve(e.number(arrays.convert(e, x, "int")), numpy=True, origin=None)
+)
 define(float, pure=True)(lambda e, x: arithmetic.like(e.number(x).to("float")))
 define(np.float64, pure=True)(
     lambda e, x: attrs.evolve(e.number(x).to("float"), numpy=True, origin=None)
@@ -262,6 +273,35 @@ define(enumerate)(
 define(reversed)(lambda e, items: Struct((sequences.indexable(e, items),), reversed))
 define(np.transpose)(lambda e, x: arrays.transposed(e, arrays.as_array(e, x)))
 plain_number = intrinsic(lambda e, x: arithmetic.like(e.number(x)))
+
+
+@functools.cache
+def _define_special() -> None:
+    from ppl.backends.native.compiler import special
+
+    for function, name in special.IN_C.items():
+        _ufunc(function, _of_floats(name))
+    for function, body in special.UFUNCS.items():
+        _ufunc(function, _compiled(body))
+    for function, body in special.FUNCTIONS.items():
+        _written_in_python(function, body, 1)
+
+
+@define(round, pure=True)
+def _round(e: Emitter, number: Value, ndigits: Value = NONE) -> Value:
+    if ndigits == NONE:
+        return arithmetic.to_int(e, number, "roundeven", round)
+    return arithmetic.rounded(e, number, ndigits)
+
+
+@define(np.round, np.around, pure=True)
+def _round_each(e: Emitter, a: Value, decimals: Value = Const(0)) -> Value:
+    def one(x: Value) -> Value:
+        return attrs.evolve(arithmetic.rounded(e, x, decimals, by_numpy=True), numpy=True)
+
+    if arrays.is_array_like(a):
+        return arrays.elementwise(e, np.round, one, a, depends_on=decimals)
+    return one(a)
 
 
 @define(Fraction, str, pure=True)
@@ -351,7 +391,9 @@ def _isinstance(e: Emitter, value: Value, kinds: Value) -> Value:
         c.value for c in listed if isinstance(c, Const) and isinstance(c.value, type | UnionType)
     )
     kind = kind_of(value)
-    if isinstance(value, Const):
+    if isinstance(value, Struct) and value.cls is Text:
+        candidates: list[type] = [str]
+    elif isinstance(value, Const):
         candidates = [type(value.value)]
     elif kind and e.stack[-1].scope.is_users:
         # An int may have been widened to a float, and a number may be numpy's.
@@ -439,6 +481,11 @@ DICT_METHODS = {
     "values": intrinsic(lambda e, table: Struct(table.parts)),
     "items": intrinsic(lambda e, table: _entries(table)),
 }
+SERIES_METHODS: dict[str, Any] = {
+    "std": prelude.sample_std,
+    "var": prelude.sample_variance,
+    "to_numpy": np.asarray,
+}
 LIST_METHODS = {"copy": list, "index": prelude.index, "count": prelude.count}
 ARRAY_METHODS: dict[str, Any] = {
     **{
@@ -456,6 +503,7 @@ ARRAY_METHODS: dict[str, Any] = {
             "argmax",
             "argmin",
             "cumsum",
+            "cumprod",
             "dot",
             "copy",
             "clip",
@@ -467,6 +515,7 @@ ARRAY_METHODS: dict[str, Any] = {
     },
     "astype": np.array,
     "flatten": prelude.flatten,
+    "reshape": prelude.reshape,
     "tolist": intrinsic(
         lambda e, array: (
             sequences.as_list(e, array) if array.ndim == 1 else sequences.as_list(e, NONE)

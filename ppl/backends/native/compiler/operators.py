@@ -1,6 +1,7 @@
 """Python's operators on any values: constants are folded, unions split and arrays looped over."""
 
 import ast
+import dataclasses
 import enum
 import functools
 import operator
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
+import attrs
 import numpy as np
 
 from ppl.backends.native.compiler import arithmetic, arrays, calls, sequences
@@ -20,6 +22,7 @@ from ppl.backends.native.compiler.values import (
     Link,
     Node,
     Struct,
+    Text,
     Unsupported,
     Value,
     constant,
@@ -53,7 +56,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_IMMUTABLE = (int, float, str, Fraction, np.number, np.bool_, type(None), enum.Enum, type)
+_IMMUTABLE = (int, float, str, Fraction, np.number, np.bool_, type(None), enum.Enum, type, np.dtype)
 
 
 def is_foldable(value: Value) -> bool:
@@ -88,20 +91,24 @@ def _binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value
 
 
 def _equal(e: Emitter, left: Value, right: Value) -> Scalar:
-    if (
-        isinstance(left, Struct)
-        and isinstance(right, Struct)
-        and all(isinstance(s.cls, type) and issubclass(s.cls, tuple | list) for s in (left, right))
-    ):
+    if sequences.is_display(left) and sequences.is_display(right):
+        assert isinstance(left, Struct) and isinstance(right, Struct)
         if len(left.parts) != len(right.parts) or (left.cls is list) != (right.cls is list):
             return e.code.literal(False)
         pairs = (truth(e, binary(e, operator.eq, a, b)) for a, b in zip(left.parts, right.parts))
         return functools.reduce(operator.and_, pairs, e.code.literal(True))
-    if any(
-        isinstance(side, Const) and type(side.value) in (str, type(None)) for side in (left, right)
-    ):
-        return e.code.literal(False)
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Const) and isinstance(one.value, str | None) and _is_not_text(other):
+            return e.code.literal(False)
     return arithmetic.binary(e, operator.eq, left, right)
+
+
+def _is_not_text(value: Value) -> bool:
+    """Whether it is sure to differ from every string, and from None."""
+    if isinstance(value, Struct | Link) and not sequences.is_list(value):
+        generated = value.cls is dict or dataclasses.is_dataclass(value.cls) or attrs.has(value.cls)
+        return generated or (value.cls is not Text and value.cls.__eq__ is object.__eq__)
+    return bool(kind_of(value)) or sequences.is_list(value)
 
 
 def unary(e: Emitter, op: Callable[[Any], Any], operand: Value) -> Value:
@@ -149,7 +156,9 @@ def _identical(e: Emitter, left: Value, right: Value) -> Value:
     if isinstance(left, Link) and isinstance(right, Link):
         return e.number(left.parts[0]).equals(e.number(right.parts[0]))
     for one, other in ((left, right), (right, left)):
-        if isinstance(one, Const) and not kind_of(one) and not isinstance(one.value, str):
+        if isinstance(one, Const) and (
+            isinstance(one.value, enum.Enum) or not (kind_of(one) or isinstance(one.value, str))
+        ):
             return Const(isinstance(other, Const) and one.value is other.value)
         if isinstance(one, Const) and type(one.value) is bool and not is_numpy(other):
             if kind_of(other) == "bool":

@@ -25,6 +25,62 @@ def _entries(a: Any) -> Any:
     return a if a.ndim == 1 else flatten(a)
 
 
+def _reshape(a: Any, shape: Any) -> Any:
+    sizes: Any = (shape,) if isinstance(shape, int) else shape
+    flat = _entries(a)
+    if len(sizes) == 1 and (sizes[0] == -1 or sizes[0] == len(flat)):
+        return flat
+    if len(sizes) != 2 or sizes[0] == 0 or sizes[1] == 0:
+        raise NotImplementedError
+    rows = len(flat) // sizes[1] if sizes[0] == -1 else sizes[0]
+    columns = len(flat) // sizes[0] if sizes[1] == -1 else sizes[1]
+    if rows * columns != len(flat) or rows < 0:
+        raise ValueError
+    table = np.empty((rows, columns), a.dtype)
+    for i in range(rows):
+        table[i] = flat[i * columns : (i + 1) * columns]
+    return table
+
+
+def reshape(a: Any, *shape: Any) -> Any:
+    return np.reshape(a, shape[0] if len(shape) == 1 else shape)
+
+
+def rows_at(a: Any, indexes: Any) -> Any:
+    if a.ndim > 2 or indexes.ndim > 1:
+        raise NotImplementedError
+    rows = np.empty((len(indexes), a.shape[1]), a.dtype)
+    for i in range(len(indexes)):
+        rows[i] = a[indexes[i]]
+    return rows
+
+
+def _flatnonzero(a: Any) -> Any:
+    found, count = np.empty(np.count_nonzero(a), int), 0
+    for i, entry in enumerate(_entries(a)):
+        if entry:
+            found[count] = i
+            count += 1
+    return found
+
+
+def without_gaps(a: Any) -> Any:
+    return a[a == a]
+
+
+def sample_variance(series: Any, *, ddof: Any = 1) -> Any:
+    return np.var(series, ddof=ddof)
+
+
+def sample_std(series: Any, *, ddof: Any = 1) -> Any:
+    return np.std(series, ddof=ddof)
+
+
+def joined(first: Any, second: Any) -> Any:
+    size = len(first)
+    return [first[i] if i < size else second[i - size] for i in range(size + len(second))]
+
+
 def _reduce(a: Any, axis: Any, over_vector: Any) -> Any:
     if axis is None:
         return over_vector(_entries(a))
@@ -36,7 +92,7 @@ def _reduce(a: Any, axis: Any, over_vector: Any) -> Any:
 
 
 def _total(v: Any) -> Any:
-    return sum(v, 0.0 if v.dtype is np.float64 else 0)
+    return sum(v, 0.0 if v.dtype == np.float64 else 0)
 
 
 def _product(v: Any) -> Any:
@@ -92,6 +148,23 @@ def _cumsum(a: Any) -> Any:
     return sums
 
 
+def _cumprod(a: Any) -> Any:
+    products = _entries(a) + 0
+    for i in range(1, len(products)):
+        products[i] *= products[i - 1]
+    return products
+
+
+def _diff(a: Any) -> Any:
+    return (a.T[1:] - a.T[:-1]).T
+
+
+def _trace(a: Any) -> Any:
+    if a.ndim != 2:
+        raise NotImplementedError
+    return np.sum(np.diag(a))
+
+
 def _inner(u: Any, v: Any) -> Any:
     total = 0
     for i in range(len(u)):
@@ -100,12 +173,7 @@ def _inner(u: Any, v: Any) -> Any:
 
 
 def _matmul(a: Any, b: Any) -> Any:
-    if (
-        a.ndim > 2
-        or b.ndim > 2
-        or a.shape[-1] != len(b)
-        or (a.dtype is np.bool_ and b.dtype is np.bool_)
-    ):
+    if a.ndim > 2 or b.ndim > 2 or a.shape[-1] != len(b) or (a.dtype == b.dtype == np.bool_):
         raise ValueError
     if a.ndim == 1 and b.ndim == 1:
         return _inner(a, b)
@@ -205,7 +273,71 @@ def _determinant(a: Any) -> Any:
 
 
 def _arange(first: Any, stop: Any = None, step: Any = 1) -> Any:
-    return np.array(range(first) if stop is None else range(first, stop, step))
+    start, end = (0, first) if stop is None else (first, stop)
+    if isinstance(start + end + step, int):
+        return np.array(range(start, end, step))
+    return start + np.arange(math.ceil((end - start) / step)) * ((start + step) - start)
+
+
+def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    if num < 0:
+        raise ValueError
+    points = start + np.arange(num) * (float(stop - start) / max(num - 1 if endpoint else num, 1))
+    if endpoint and num > 1:
+        points[-1] = stop
+    return points
+
+
+def _vector(a: Any) -> Any:
+    return np.array([a]) if isinstance(a, (int, float)) else _entries(np.asarray(a))
+
+
+def _append(a: Any, values: Any) -> Any:
+    first, second = _vector(a), _vector(values)
+    both = np.empty(len(first) + len(second), np.result_type(first, second))
+    both[: len(first)], both[len(first) :] = first, second
+    return both
+
+
+def _repeat(a: Any, repeats: Any) -> Any:
+    if repeats < 0:
+        raise ValueError
+    return _vector(a)[np.arange(len(_vector(a)) * repeats) // max(repeats, 1)]
+
+
+def _roll(a: Any, shift: Any) -> Any:
+    if a.ndim > 1:
+        raise NotImplementedError
+    return a[(np.arange(len(a)) - shift) % len(a)]
+
+
+def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    if side not in ("left", "right") or v != v:
+        raise NotImplementedError
+    low, high = 0, len(a)
+    while low < high:
+        middle = (low + high) // 2
+        if a[middle] < v or (side == "right" and a[middle] == v):
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+def _interp(x: Any, xp: Any, fp: Any) -> Any:
+    if len(xp) != len(fp) or len(xp) == 0:
+        raise ValueError
+    i = _searchsorted(xp, x, "right")
+    if i == 0 or i == len(xp):
+        return np.float64(fp[max(i - 1, 0)])
+    return np.float64(fp[i - 1] + (fp[i] - fp[i - 1]) / (xp[i] - xp[i - 1]) * (x - xp[i - 1]))
+
+
+def _median(a: Any) -> Any:
+    ordered = _sorted(_entries(a))
+    if len(ordered) == 0:
+        raise NotImplementedError
+    return (ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
 
 
 def _concatenate(parts: Any) -> Any:
@@ -237,6 +369,15 @@ def _factorial(n: Any) -> Any:
     if n < 0:
         raise ValueError
     return _product(range(1, n + 1))
+
+
+def _comb(n: Any, k: Any) -> Any:
+    if n < 0 or k < 0:
+        raise ValueError
+    ways = 1
+    for i in range(min(k, n - k)):
+        ways = ways * (n - i) // (i + 1)
+    return ways if k <= n else 0
 
 
 def index(items: Any, wanted: Any) -> Any:
@@ -298,6 +439,7 @@ FUNCTIONS: dict[Any, tuple[Any, int]] = {
     math.prod: (_product, 0),
     math.fsum: (lambda items: sum(items, 0.0), 0),
     math.factorial: (_factorial, 0),
+    math.comb: (_comb, 0),
     math.radians: (lambda x: x * (math.pi / 180), 0),
     math.degrees: (lambda x: x * (180 / math.pi), 0),
     np.sum: (lambda a, axis=None: _reduce(a, axis, _total), 1),
@@ -312,14 +454,25 @@ FUNCTIONS: dict[Any, tuple[Any, int]] = {
     np.var: (lambda a, *, ddof=0: _variance(_entries(a), ddof), 1),
     np.std: (lambda a, *, ddof=0: np.sqrt(_variance(_entries(a), ddof)), 1),
     np.cumsum: (_cumsum, 1),
-    np.diff: (lambda a: a[1:] - a[:-1] if a.ndim == 1 else a[:, 1:] - a[:, :-1], 1),
+    np.cumprod: (_cumprod, 1),
+    np.diff: (_diff, 1),
+    np.median: (_median, 1),
+    np.count_nonzero: (lambda a: np.sum(a != 0), 1),
+    np.flatnonzero: (_flatnonzero, 1),
+    np.searchsorted: (_searchsorted, 1),
+    np.interp: (_interp, 0),
+    np.reshape: (_reshape, 1),
+    np.roll: (_roll, 1),
+    np.append: (_append, 0),
+    np.repeat: (_repeat, 0),
+    np.linspace: (_linspace, 0),
     np.ravel: (_entries, 1),
     np.sort: (lambda a: np.array(_sorted(a)), 1),
     np.matmul: (_matmul, 2),
     np.dot: (_matmul, 2),
     np.outer: (_outer, 2),
     np.diag: (_diag, 1),
-    np.trace: (lambda a: np.sum(np.diag(a)), 1),
+    np.trace: (_trace, 1),
     np.eye: (_eye, 0),
     np.identity: (_eye, 0),
     np.arange: (_arange, 0),

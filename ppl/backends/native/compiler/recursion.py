@@ -61,7 +61,9 @@ class Recursion:
             made_inside = all(
                 callee.key in e.state.made_under.get(site, ()) for site in array.sites
             )
-            if heap.is_carried(e, array) and (passed & array.sites or not made_inside):
+            changes = any(e.is_marked(site, "changed in a cycle") for site in array.sites)
+            shared = passed & array.sites or not made_inside
+            if shared and (changes or heap.is_carried(e, array)):
                 raise changed_through_alias()
         heap.check_unaliased(e, values)
 

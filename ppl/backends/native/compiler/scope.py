@@ -2,10 +2,12 @@
 
 import ast
 import functools
+import importlib
 import operator
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import FunctionType, GeneratorType
+from types import FunctionType
 
 import attrs
 
@@ -23,7 +25,7 @@ from ppl.backends.native.compiler.values import (
     Union,
     Unsupported,
     Value,
-    describe,
+    constant,
     within,
 )
 from ppl.errors import Line, is_library
@@ -32,13 +34,10 @@ from ppl.lang.lowering.source import UNKNOWN, Definition, look_up
 from ppl.lang.lowering.syntax import is_hidden
 from ppl.lang.model import Model
 
-_ONE_SHOT = (GeneratorType, *sequences.ITERATORS)
 _INSTEAD = {
     ast.Try: "Test with `if` instead",
     ast.With: "Move it outside the model",
     ast.Match: "Match on literals, or use `if`",
-    ast.Import: "Import at the top of the file",
-    ast.ImportFrom: "Import at the top of the file",
 }
 
 
@@ -90,7 +89,7 @@ class Scope:
                 f"the name {name} is not defined. Define it before running the model."
             )
         if not self.is_users:
-            return attributes.library_constant(look_up(function, (name,)))
+            return constant(look_up(function, (name,)))
         return self.e.input((function, name), lambda: look_up(function, (name,)))
 
     def get(self, name: str) -> Value:
@@ -127,13 +126,11 @@ class Scope:
                 and not is_hidden(name)
             ):
                 self.e.aliases.copied([part.site])
-            if isinstance(part, Struct) and not is_hidden(name):
-                if part.cls in _ONE_SHOT:
-                    raise Unsupported(
-                        f"{describe(part)} is not compiled as a variable. Use it where it is made."
-                    )
-                if part.cls is Model and name not in self.plan.read:
-                    raise Unsupported(forgotten("this model").problem)
+            unread = not is_hidden(name) and name not in self.plan.read
+            if unread and isinstance(part, Struct) and part.cls is Model:
+                raise Unsupported(forgotten("this model").problem)
+        if not is_hidden(name):
+            sequences.check_reusable(value)
         if name not in self.cells:
             if self.outer is None:
                 raise Unsupported(
@@ -228,6 +225,18 @@ class Scope:
                 for variable in targets:
                     self.get(ast.unparse(variable))
                     self.set(ast.unparse(variable), UNBOUND)
+            case ast.Import(names):
+                for alias in names:
+                    importlib.import_module(alias.name)
+                    name = alias.name if alias.asname else alias.name.partition(".")[0]
+                    self.set(alias.asname or name, Const(sys.modules[name]))
+            case ast.ImportFrom(module, names, level):
+                wanted = [alias.name for alias in names]
+                found = Const(
+                    __import__(module or "", self.function.__globals__, {}, wanted, level)
+                )
+                for alias in names:
+                    self.set(alias.asname or alias.name, attributes.get(e, found, alias.name))
             case ast.Pass():
                 pass
             case _:

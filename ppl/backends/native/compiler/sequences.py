@@ -1,14 +1,24 @@
 """Tuples, lists, ranges, dicts and arrays, as things to measure, index and loop over."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Sequence
+from types import GeneratorType
 from typing import Any
 
 import attrs
 import numpy as np
 
-from ppl.backends.native.compiler import arithmetic, arrays, heap, histories, operators
+from ppl.backends.native.compiler import (
+    arithmetic,
+    arrays,
+    calls,
+    heap,
+    histories,
+    operators,
+    prelude,
+)
 from ppl.backends.native.compiler.assembly import Scalar
 from ppl.backends.native.compiler.emitter import Emitter, Unreachable
 from ppl.backends.native.compiler.shapes import flatten, join_all, shape_of
@@ -20,14 +30,22 @@ from ppl.backends.native.compiler.values import (
     Struct,
     Unsupported,
     Value,
+    advice,
     describe,
+    is_numpy,
     is_varying,
     kind_of,
     known,
+    within,
 )
 
 ITERATORS = (zip, enumerate, reversed)
 LONGEST_DISPLAY = 16
+_OPERATIONS = (
+    *("__add__", "__radd__", "__mul__", "__rmul__", "__eq__", "__ne__"),
+    *("__getitem__", "__iter__", "__len__", "__bool__", "__contains__"),
+)
+"""A named tuple that defines one of these is no longer just a sequence."""
 
 
 def is_display(value: Value) -> bool:
@@ -36,7 +54,17 @@ def is_display(value: Value) -> bool:
         isinstance(value, Struct)
         and isinstance(value.cls, type)
         and issubclass(value.cls, tuple | list)
+        and not any(inspect.isfunction(getattr(value.cls, name, None)) for name in _OPERATIONS)
     )
+
+
+def check_reusable(value: Value) -> None:
+    """For a value that is given a name, and so may be read twice."""
+    for part in within(value):
+        if isinstance(part, Struct) and part.cls in (GeneratorType, *ITERATORS):
+            raise Unsupported(
+                f"{describe(part)} is not compiled as a variable. Use it where it is made."
+            )
 
 
 def is_list(value: Value) -> bool:
@@ -86,7 +114,7 @@ def length(e: Emitter, value: Value) -> Scalar:
             return functools.reduce(lambda a, b: (b < a).choose(b, a), lengths)
         raise Unsupported(
             f"{describe(items)} cannot be measured or looped over natively. "
-            "Use a list, a range or an array."
+            + advice(items, "Use a list, a range or an array.")
         )
 
     return e.number(e.split(measure, value))
@@ -201,7 +229,10 @@ def subscript(e: Emitter, container: Value, key: Value) -> Value:
             parts = items.parts[slice(*(c.value for c in limits if isinstance(c, Const)))]
             return display(e, parts, list if items.cls is list else tuple)
         listed = arrays.as_array(e, items, copy=True)
-        return arrays.subscript(e, attrs.evolve(listed, cls=getattr(items, "cls", list)), key)
+        if listed.ndim > 1:
+            raise Unsupported("nested tuples are sliced only by constants. Use an array.")
+        cls = tuple if is_tuple(items) else list
+        return arrays.subscript(e, attrs.evolve(listed, cls=cls), key)
 
     return e.split(fetch, container, key)
 
@@ -261,7 +292,8 @@ def combined(e: Emitter, op: Any, left: Value, right: Value) -> Value:
                 return display(e, items.parts * count.literal, list if items.cls is list else tuple)
             if len(items.parts) == 1 and (kind := kind_of(items.parts[0])):
                 size = (count > 0).choose(count, 0)
-                array = heap.new_array(e, kind, [size], is_varying(items), items.cls)
+                cls, numpy = list if items.cls is list else tuple, is_numpy(items.parts[0])
+                array = heap.new_array(e, kind, [size], is_varying(items), cls, numpy=numpy)
                 e.repeat(size, lambda index: heap.put(e, array, [index], items.parts[0]))
                 return array
     elif (
@@ -272,7 +304,14 @@ def combined(e: Emitter, op: Any, left: Value, right: Value) -> Value:
         and (left.cls is list) == (right.cls is list)
     ):
         return display(e, left.parts + right.parts, list if left.cls is list else tuple)
+    elif all(is_list(side) and is_tuple(side) == is_tuple(left) for side in (left, right)):
+        joined = calls.call(e, Const(prelude.joined), [indexable(e, left), indexable(e, right)])
+        return as_list(e, joined, tuple) if is_tuple(left) else joined
     return arithmetic.binary(e, op, left, right)
+
+
+def is_tuple(value: Value) -> bool:
+    return issubclass(getattr(value, "cls", list), tuple)
 
 
 def as_list(e: Emitter, value: Value, cls: type = list) -> Value:
@@ -282,9 +321,7 @@ def as_list(e: Emitter, value: Value, cls: type = list) -> Value:
     if size.literal is not None and size.literal <= LONGEST_DISPLAY:
         return display(e, items_of(e, items), cls)
     if isinstance(items, Array) and items.kind and items.ndim == 1:
-        return heap.copy_into(
-            e, heap.new_array(e, items.kind, [size], is_varying(items), cls), items
-        )
+        return heap.copy_as(e, items, cls)
     if not isinstance(value, History):
         items = indexable(
             e, fold(e, items, histories.start(e), functools.partial(histories.append, e))

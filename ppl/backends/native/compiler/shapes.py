@@ -1,5 +1,6 @@
 """Find a shape that holds several values, and move values into and out of shapes."""
 
+import enum
 import functools
 from collections.abc import Callable, Iterable
 from types import GeneratorType
@@ -67,9 +68,11 @@ def _family(shape: Value) -> object:
         case Struct(parts, cls, keys):
             return Struct, cls, keys, len(parts)
         case Array(_, element, cls):
-            return Array, cls, shape.ndim, element
+            return Array, cls, shape.ndim, element, shape.series
         case History(_, site) | Link(_, site):
             return type(shape), site
+        case Const(enum.Enum()):
+            return shape  # even if it is also an int
     return Slot if kind_of(shape) else shape
 
 

@@ -82,6 +82,8 @@ class Array(Node):
     sites: frozenset[int] = frozenset({DATA})
     aged: bool = False
     """Whether it may have been held over a pause, and so be shared with other particles."""
+    series: bool = False
+    """Whether it stands for a pandas Series, whose statistics have defaults of their own."""
 
     @property
     def ndim(self) -> int:
@@ -189,10 +191,21 @@ def constant(value: Any) -> Value:
     return Const(value)
 
 
+def advice(value: Value, otherwise: str) -> str:
+    """What to write in place of an object that is not compiled."""
+    module = type(value.value).__module__ if isinstance(value, Const) else ""
+    if module.startswith("pandas"):
+        return "Pass each column to the model as an argument."
+    if module.startswith("scipy.stats"):
+        return "Use a distribution from ppl.dist and its log_density(), or scipy.special."
+    return otherwise
+
+
 def describe(value: Value) -> str:
     match value:
         case Const(held):
             name = getattr(held, "__qualname__", None) if callable(held) else None
+            name = held.__name__ if isinstance(held, np.ufunc) else name
             return name or ("None" if held is None else f"a {type(held).__name__}")
         case Struct(cls=cls) | Array(cls=cls) | Link(cls=cls):
             return f"a {cls.__name__}"
