@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import gc
 import io
 from collections.abc import Iterator
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from ppl.errors import ModelError
 from ppl.lang.model import Model
 
 _PLAIN = frozenset({float, int, bool, str, type(None)})
@@ -59,6 +61,15 @@ class Tape:
     def __init__(self, source: Iterator[Any]) -> None:
         self.source = source
         self.items: list[Any] = []
+        self.dropped = 0
+
+    def drop_consumed(self) -> None:
+        """Forget the items that every run has passed. No run can start after this."""
+        # Cursors are copied with the runs that hold them, so only the collector knows them all.
+        positions = [held.position for held in gc.get_referrers(self) if type(held) is Cursor]
+        passed = min(positions, default=self.dropped) - self.dropped
+        del self.items[:passed]
+        self.dropped += passed
 
 
 @attrs.define(eq=False)
@@ -70,10 +81,15 @@ class Cursor:
         return self
 
     def __next__(self) -> Any:
-        if self.position == len(self.tape.items):
+        if (index := self.position - self.tape.dropped) < 0:
+            raise ModelError(
+                "this needs the start of an iterator, which filtering has consumed and dropped. "
+                "Call the model on a new iterator, or on a list."
+            )
+        if index == len(self.tape.items):
             self.tape.items.append(tidy(next(self.tape.source)))
         self.position += 1
-        return self.tape.items[self.position - 1]
+        return self.tape.items[index]
 
 
 def is_one_shot(value: object) -> bool:

@@ -51,6 +51,8 @@ def is_installed(file: str) -> bool:
 
 
 def is_users_class(kind: type) -> bool:
+    if kind.__module__ == "__main__":  # even in a worker, whose own main module is a library's
+        return True
     module = sys.modules.get(kind.__module__)
     built_in = kind.__module__.partition(".")[0] in sys.stdlib_module_names
     return not built_in and not is_installed(getattr(module, "__file__", None) or "")

@@ -83,6 +83,15 @@ def remember_source(file: str, code: CodeType) -> None:
         _texts.setdefault(file, {})[text] = None
 
 
+def versions_of(file: str) -> list[str]:
+    """For `add_versions` in a process that may not see the file, or the notebook's cell."""
+    return [*_texts.get(file, {}), "".join(linecache.getlines(file))]
+
+
+def add_versions(file: str, texts: list[str]) -> None:
+    _texts.setdefault(file, {}).update(dict.fromkeys(texts))
+
+
 def definition(function: FunctionType) -> Definition:
     """The function's syntax tree, checked against its bytecode. The caller must not change it."""
     code = original_code(function.__code__)
