@@ -1,16 +1,16 @@
 """Walks over the heap: garbage collection, and following chains."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from ppl.backends.native.caching import cached_kernel
 from ppl.backends.native.control import SIZE_BITS
 from ppl.numerics.arrays import Ints
 
 _SIZE_MASK = (1 << SIZE_BITS) - 1
 
 
-@njit(cache=True)
+@cached_kernel()
 def collect(
     old: Ints, new: Ints, fixed: int, roots: Ints, periods: Ints, references: NDArray[np.bool_]
 ) -> int:
@@ -54,7 +54,7 @@ def collect(
     return top
 
 
-@njit(cache=True)
+@cached_kernel()
 def follow(heap: Ints, lasts: Ints, wanted: NDArray[np.bool_]) -> tuple[Ints, Ints]:
     """The wanted links, chain by chain from first to last, and how many each chain has."""
     counts = np.zeros(len(lasts), np.int64)
@@ -75,7 +75,7 @@ def follow(heap: Ints, lasts: Ints, wanted: NDArray[np.bool_]) -> tuple[Ints, In
     return links, counts
 
 
-@njit(cache=True)
+@cached_kernel()
 def find_layouts(heap: Ints, lasts: Ints, missing: NDArray[np.bool_]) -> None:
     """Clear the entry of each layout that the chains hold, stopping when all are found."""
     seen, left = np.zeros(len(heap), np.bool_), missing.sum()

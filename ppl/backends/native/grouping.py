@@ -1,13 +1,13 @@
 """Sort particles into groups by address."""
 
 import numpy as np
-from numba import njit
 
+from ppl.backends.native.caching import cached_kernel
 from ppl.backends.native.control import DONE
 from ppl.numerics.arrays import Floats, Ints
 
 
-@njit(cache=True)
+@cached_kernel()
 def grouped(slots: Ints, log_weights: Floats, labels: Ints, digests: Ints) -> tuple[Ints, Ints]:
     """The live slots that have yet to return, with equal digests adjacent; and each group's end."""
     room = 1
