@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ppl.kernels.chooser import below, log, normal, uniform
 from ppl.kernels.run import FIRST, NEW_SIZE, SIZE, Run, plan, propose, settle
-from ppl.kernels.table import PLACE, Memory, check_room, coordinate
+from ppl.kernels.table import FRESH, PLACE, Memory, check_room, coordinate
 
 _TARGET_RATE = 0.4
 _LONGEST_LOG_STEP = 30.0
@@ -42,6 +42,15 @@ def redraw_sites(run: Run, steps: int, fewest: int, most: int, tally: Memory) ->
         redraw(run, any_site(run), count, tally)
 
 
+def redraw_pairs(run: Run, steps: int, tally: Memory) -> None:
+    """Two sites at once, however far apart."""
+    for _ in range(steps if run.facts[SIZE] else 0):
+        plan(run, any_site(run), FRESH, 0)
+        plan(run, any_site(run), FRESH, 0)
+        log_ratio = propose(run, run.facts[FIRST], 0)
+        settle(run, log_ratio + dimension_correction(run) + dimension_correction(run), tally)
+
+
 def redraw_all(run: Run, steps: int, tally: Memory) -> None:
     for _ in range(steps if run.facts[SIZE] else 0):
         settle(run, propose(run, run.facts[FIRST], _EVERY_SITE), tally)
@@ -50,23 +59,28 @@ def redraw_all(run: Run, steps: int, tally: Memory) -> None:
 def walk_sites(
     run: Run, steps: int, scales: Scales, adapting: bool, walks: Memory, redraws: Memory
 ) -> None:
-    """Walk each coordinate of a site in turn, or redraw it: always, if it has none."""
-    table = run.table
     for _ in range(steps if run.facts[SIZE] else 0):
-        site = any_site(run)
-        size = table.dimension[site] + table.counts[site]
-        if not size or not below(table.chooser, 2 if table.counts[site] else 6):
-            redraw(run, site, 1, redraws)
-            continue
-        first = first_index(run, scales.first, site, size)
-        for index in range(size):
-            log_scale = scales.log_scale[first + index]
-            accepted = _walk(run, site, size, index, math.exp(log_scale), walks)
-            if adapting:
-                scales.updates[first + index] += 1
-                log_scale += (accepted - _TARGET_RATE) * 2 / scales.updates[first + index] ** 0.5
-                lowest = 0.0 if table.counts[site] else -_LONGEST_LOG_STEP
-                scales.log_scale[first + index] = min(max(log_scale, lowest), _LONGEST_LOG_STEP)
+        walk_site(run, any_site(run), scales, adapting, walks, redraws)
+
+
+def walk_site(
+    run: Run, site: int, scales: Scales, adapting: bool, walks: Memory, redraws: Memory
+) -> None:
+    """Walk each coordinate of a site from `any_site` in turn, or redraw it: always, if it has none."""
+    table = run.table
+    size = table.dimension[site] + table.counts[site]
+    if not size or not below(table.chooser, 2 if table.counts[site] else 6):
+        redraw(run, site, 1, redraws)
+        return
+    first = first_index(run, scales.first, site, size)
+    for index in range(size):
+        log_scale = scales.log_scale[first + index]
+        accepted = _walk(run, site, size, index, math.exp(log_scale), walks)
+        if adapting:
+            scales.updates[first + index] += 1
+            log_scale += (accepted - _TARGET_RATE) * 2 / scales.updates[first + index] ** 0.5
+            lowest = 0.0 if table.counts[site] else -_LONGEST_LOG_STEP
+            scales.log_scale[first + index] = min(max(log_scale, lowest), _LONGEST_LOG_STEP)
 
 
 def first_index(run: Run, first: Memory, site: int, size: int) -> int:

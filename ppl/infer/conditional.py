@@ -1,0 +1,126 @@
+"""Chains of conditional SMC: alone, or by turns with moves of the parameters."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, TypeVar
+
+from ppl.backends.choice import Backend
+from ppl.backends.tables import TableMaker, with_tables
+from ppl.errors import ModelError
+from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains
+from ppl.kernels import Rule, State, conditional_smc, cycle, whole_run
+from ppl.kernels.conditional import NamedWalk, WithEffort, checked_names
+from ppl.kernels.local import checked_count
+from ppl.kernels.offspring import ConditionalResampler
+from ppl.kernels.start import started
+from ppl.kernels.table import Table
+from ppl.kernels.warmup import warm_up
+from ppl.lang.execution import MAX_STEPS
+from ppl.lang.model import Model
+from ppl.lang.prepared import Prepared
+from ppl.numerics.streams import Seed, Stream
+from ppl.results import ChainPosterior
+
+A = TypeVar("A")
+
+_STEPS_IN_A_DRAW = {"native": 60_000, "python": 0, "replay": 0}
+"""The most particle-steps that warm-up will lengthen a draw of particle Gibbs to."""
+
+
+def csmc(
+    m: Model[A, Any],
+    particles: int = 16,
+    *,
+    rule: str | Rule = "cm-bs",
+    resampling: str | ConditionalResampler = "systematic",
+    draws: int = 1_000,
+    warmup: int = 200,
+    chains: int = 4,
+    init: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    backend: Backend = "auto",
+    max_steps: int = MAX_STEPS,
+) -> ChainPosterior[A]:
+    """Markov chains over whole runs. Each draw follows one sweep of conditional SMC.
+
+    The result's `update_rate(name)` and `squared_jump(name)` show how well each step mixes.
+    """
+    kernel, init = conditional_smc(particles, rule=rule, resampling=resampling), checked_init(init)
+
+    def chain(table: Table) -> Draws:
+        state = State(started(table, init))
+        warm_up(state, kernel, warmup)
+        return drawn(state, kernel, draws)
+
+    return wide_chains(chain, m, (), particles, draws, warmup, chains, seed, backend, max_steps)
+
+
+def particle_gibbs(
+    m: Model[A, Any],
+    params: Sequence[str],
+    particles: int = 16,
+    *,
+    rule: str | Rule = "cm-bs",
+    resampling: str | ConditionalResampler = "systematic",
+    draws: int = 1_000,
+    warmup: int = 500,
+    chains: int = 4,
+    init: Mapping[str, Any] | None = None,
+    seed: Seed = None,
+    backend: Backend = "auto",
+    max_steps: int = MAX_STEPS,
+) -> ChainPosterior[A]:
+    """Conditional SMC given the sites named in `params`, by turns with adaptive MH on those sites.
+
+    If the chain mixes slowly, warm-up settles on several such turns for each draw.
+    """
+    names, init = checked_params(params), checked_init(init)
+    sweep = conditional_smc(particles, rule=rule, resampling=resampling, fixed=names)
+    kernel = WithEffort(cycle(sweep, NamedWalk(names), whole_run()))
+
+    def chain(table: Table) -> Draws:
+        state = State(started(table, init))
+        warm_up(state, kernel, warmup, _STEPS_IN_A_DRAW[table.engine.backend])
+        found = drawn(state, kernel, draws)
+        require_met(names, state.names_found)
+        return found
+
+    return wide_chains(chain, m, (), particles, draws, warmup, chains, seed, backend, max_steps)
+
+
+def checked_params(params: Any) -> tuple[str, ...]:
+    if not (names := checked_names("params", params)):
+        raise ModelError("params must name at least one site. For paths alone, use infer.csmc.")
+    return names
+
+
+def require_met(names: Sequence[str], met: Container[str | None]) -> None:
+    if missing := [name for name in names if name not in met]:
+        raise ModelError(
+            f"params names {missing[0]!r}, but no run sampled a site of that name. Check its "
+            f"spelling, and that the model has sample(dist, {missing[0]!r})."
+        )
+
+
+def wide_chains(
+    chain: Callable[[Table], Draws],
+    m: Model[A, Any],
+    watched: Sequence[str],
+    particles: int,
+    draws: int,
+    warmup: int,
+    chains: int,
+    seed: Seed,
+    backend: Backend,
+    max_steps: int,
+) -> ChainPosterior[A]:
+    sweeps = checked_count("draws", draws) + checked_count("warmup", warmup, 0)
+    runs = checked_count("chains", chains) * sweeps * particles
+    root = Stream.from_seed(seed)
+
+    def job(new_table: TableMaker) -> list[Draws]:
+        return run_chains(lambda start: chain(new_table(start)), root, chains, draws)
+
+    done = with_tables(job, Prepared(m, max_steps), backend, runs, wide=True, names=watched)
+    posterior = posterior_of_chains(done, chains, draws)
+    posterior.model = m
+    return posterior

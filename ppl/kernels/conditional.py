@@ -1,0 +1,161 @@
+"""Conditional SMC as a kernel, and the moves of the sites that it leaves fixed."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from ppl.errors import InferenceWarning, ModelError, user_line
+from ppl.kernels import moves
+from ppl.kernels.indices import RULES, Rule
+from ppl.kernels.local import checked_count, scales_of
+from ppl.kernels.offspring import SCHEMES, ConditionalResampler
+from ppl.kernels.parameters import NotShared, not_shared
+from ppl.kernels.run import SIZE, Run
+from ppl.kernels.state import Kernel, State
+from ppl.kernels.sweep import new_sweep, sweep
+from ppl.kernels.table import Memory
+
+_LONG_LOOK = 150  # steps
+_TRIES_PER_SITE = 3
+
+
+def checked_names(keyword: str, names: Any) -> tuple[str, ...]:
+    listed = isinstance(names, Sequence | set | frozenset) and not isinstance(names, str)
+    if not listed or not all(isinstance(name, str) for name in names):
+        raise ModelError(
+            f'{keyword} must be a list of the names of sites, such as ["sigma"], not {names!r}.'
+        )
+    return tuple(sorted(set(names)))
+
+
+def unexamined(run: Run, examined: Memory) -> bool:
+    """Whether the run has a site that no earlier call has seen."""
+    found = False
+    for position in range(run.facts[SIZE]):
+        found |= not examined[run.sites[position]]
+        examined[run.sites[position]] = 1
+    return found
+
+
+def _marked(state: State, names: tuple[str, ...]) -> Memory:
+    """By site: whether it has one of these names, for the sites of this run and earlier ones."""
+    marks, examined = state.own(names, lambda: (state.engine.ints(), state.engine.ints()))
+    if names and state.engine.run(unexamined, state.run, examined):
+        for name in names:
+            for site in state.sites(name):
+                marks[site] = 1
+    return marks
+
+
+@attrs.frozen(repr=False)
+class ConditionalSmc:
+    particles: int
+    rule: Rule
+    resampling: ConditionalResampler
+    fixed: tuple[str, ...]
+
+    def move(self, state: State) -> None:
+        engine, marks = state.engine, _marked(state, self.fixed)
+        own = state.own(
+            self, lambda: new_sweep(engine, self.particles, self.rule, self.resampling, marks)
+        )
+        arguments, looked = (state.run, own, state.tally("conditional SMC")), own.furthest[0]
+        try:
+            sweep(*arguments) if own.functions else engine.run(sweep, *arguments)
+        except NotShared:
+            raise not_shared(engine, own.forest.parameters) from None
+        if looked <= _LONG_LOOK < own.furthest[0]:
+            _warn_of_cost()
+
+    def __repr__(self) -> str:
+        rule = next((name for name, rule in RULES.items() if rule == self.rule), self.rule)
+        scheme = getattr(self.resampling, "__name__", self.resampling)
+        fixed = f", fixed={list(self.fixed)}" if self.fixed else ""
+        return f"conditional_smc({self.particles}, rule={rule!r}, resampling={scheme!r}{fixed})"
+
+
+def _warn_of_cost() -> None:
+    message = (
+        f"a backward weight had to look over {_LONG_LOOK} steps ahead, so a sweep's time grows with "
+        "the square of the run's length. explain(model) names the cause. If it is a parameter, "
+        'use infer.particle_gibbs; rule="fm-at" needs no backward weights.'
+    )
+    warnings.warn_explicit(message, InferenceWarning, *user_line())
+
+
+def _looked_up(keyword: str, name: Any, known: Mapping[str, Any], other: str) -> Any:
+    if not isinstance(name, str) or name not in known:
+        raise ModelError(
+            f"unknown {keyword} {name!r}. Use one of {', '.join(map(repr, known))}, or {other}."
+        )
+    return known[name]
+
+
+def conditional_smc(
+    particles: int = 16,
+    *,
+    rule: str | Rule = "cm-bs",
+    resampling: str | ConditionalResampler = "systematic",
+    fixed: Sequence[str] = (),
+) -> Kernel:
+    """Grow a particle filter around the current run, and choose a new run from it by the `rule`.
+
+    The sites named in `fixed` keep their values. Every rule but "as" is reversible.
+    """
+    if not isinstance(rule, Rule):
+        rule = _looked_up("rule", rule, RULES, "a kernels.Rule")
+    if not callable(resampling):
+        resampling = _looked_up("resampling", resampling, SCHEMES, "a conditional resampler")
+    assert isinstance(rule, Rule) and callable(resampling)
+    size = checked_count("particles", particles, 2)
+    return ConditionalSmc(size, rule, resampling, checked_names("fixed", fixed))
+
+
+def walk_marked(
+    run: Run,
+    steps: int,
+    marks: Memory,
+    scales: moves.Scales,
+    adapting: bool,
+    walks: Memory,
+    redraws: Memory,
+) -> None:
+    """Passing over the other sites keeps the chance of picking one that the moves assume."""
+    for _ in range(steps if run.facts[SIZE] else 0):
+        site = moves.any_site(run)
+        if marks[site]:
+            moves.walk_site(run, site, scales, adapting, walks, redraws)
+
+
+@attrs.frozen
+class NamedWalk:
+    """`random_walk`, on the sites with these names only."""
+
+    names: tuple[str, ...]
+
+    def move(self, state: State) -> None:
+        state.engine.run(
+            walk_marked,
+            state.run,
+            _TRIES_PER_SITE * state.length,
+            _marked(state, self.names),
+            scales_of(state),
+            state.adapting,
+            state.tally("walk"),
+            state.tally("redraw"),
+        )
+
+
+@attrs.frozen
+class WithEffort:
+    """A kernel, as many times over as warm-up finds that the chain needs."""
+
+    kernel: Kernel
+
+    def move(self, state: State) -> None:
+        effort, state.effort = state.effort, 1
+        for _ in range(effort):
+            self.kernel.move(state)
+        state.effort = effort
