@@ -53,6 +53,10 @@ class ModelError(ValueError):
         return f"{self.line}: {self.problem}{quoted}"
 
 
+class BeyondFloats(ModelError):
+    """A parameter is infinite, or is 0.0 and must be positive, as after an overflow."""
+
+
 class NotNative(ModelError):
     """The model is valid, but the native back end cannot run it."""
 

@@ -24,7 +24,7 @@ class _ExactPauser(Pauser):
     def score(self, weight: Any) -> None:
         self.scores += 1
         self.log_weight += log_of(as_weight(weight))
-        self.stopped = self.log_weight == -math.inf
+        self.stopped = self.at_scores or self.log_weight == -math.inf
 
     def factor(self, log_weight: Any) -> None:
         self.score(1 if log_weight == 0 else LogFloat(log_weight))

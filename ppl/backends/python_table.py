@@ -64,6 +64,7 @@ class PythonEngine:
     """Each row is (run, what it waits for, its records, the last value, its coordinates)."""
 
     handler_type = Pauser
+    tolerates: Callable[[Exception], bool] | None = None
 
     def __init__(
         self, prepared: Prepared, chooser: Chooser, backend: str, names: Sequence[str] = ()
@@ -73,11 +74,16 @@ class PythonEngine:
         self._shared = prepared.setting.shared
         self._handler = self.handler_type(self._shared)
         self._rows: dict[int, Any] = {}
+        self._unshared: object = None  # a run that one row holds, so it can be stepped in place
         self._sites: dict[Any, int] = {}
         self._forms = [OPAQUE]
         self._layouts: dict[type, tuple[int, int]] = {}
         memories = {name: self.ints() for name in Table._fields[2:]}
         self.table = Table(self, chooser, **memories)
+
+    @property
+    def site_count(self) -> int:
+        return len(self._sites)
 
     def ints(self) -> Memory:
         return defaultdict(int)
@@ -93,6 +99,7 @@ class PythonEngine:
         table.log_prior[target] = table.log_proposal[target] = table.log_jacobian[target] = 0.0
         handler.recording, handler.records = recording, None
         run = prepared.replay() if self.backend == "replay" else prepared.machine()
+        self._unshared = run
         self._advance(run, target, None, None)
 
     def step_all(self, count: int, sources: Any, targets: Any, way: int, donors: Any) -> None:
@@ -128,8 +135,9 @@ class PythonEngine:
             run.sent = value if type(value) in ATOMS else snapshot(value, self._shared)
         if recording and name is not None:
             handler.record(name, run.sent)
-        twin = run.fork(options is None) if type(run) is Machine else run.fork()
-        self._advance(twin, target, value, coordinates)
+        if source != target or run is not self._unshared:
+            run = run.fork(options is None) if type(run) is Machine else run.fork()
+        self._advance(run, target, value, coordinates)
 
     def _choose(
         self, site: int, dist: Any, proposal: Any, way: int, donor: Any, target: int
@@ -137,7 +145,8 @@ class PythonEngine:
         table, form = self.table, self._forms[site]
         if way == REUSE:
             _, _, _, value, coordinates = self._rows[donor]
-            value, coordinates = choosing.reused(form, dist, value, coordinates)
+            if form:
+                value, coordinates = choosing.reused(form, dist, value, coordinates)
         elif way == PLACE:
             given = table.given
             size = table.dimension[site]
@@ -180,7 +189,12 @@ class PythonEngine:
         table, handler = self.table, self._handler
         handler.log_weight = handler.huge = 0.0
         handler.scores, handler.pending = 0, None
-        run.run(handler)
+        try:
+            run.run(handler)
+        except Exception as error:
+            if not (self.tolerates and self.tolerates(error)):
+                raise
+            handler.log_weight, handler.pending = -math.inf, None
         table.log_score[target], table.huge_score[target] = handler.log_weight, handler.huge
         table.scores[target] = handler.scores
         pending, site = handler.pending, DONE
@@ -226,7 +240,8 @@ class PythonEngine:
         return self.backend != "replay" and same_future(mine[0], theirs[0], mine[1], theirs[1])
 
     def copy_row(self, source: int, target: int) -> None:
-        self._rows[target] = self._rows[source]  # a step never advances its source
+        self._rows[target] = self._rows[source]
+        self._unshared = None
         for memory in self.table[Table._fields.index("site") : Table._fields.index("dimension")]:
             memory[target] = memory[source]  # type: ignore[index]
 

@@ -1,6 +1,8 @@
 """Whether two paused machines agree on all that matters to their future. In doubt, they do not."""
 
+import functools
 import math
+import operator
 from fractions import Fraction
 from types import CellType, FunctionType
 from typing import Any
@@ -51,7 +53,7 @@ class _Comparison:
         depths = look_back(segments.lowered, result)
         for name, mine, theirs in zip(segments.saved[first.label], first.values, second.values):
             depth = depths.get(name)
-            if depth == 0:
+            if depth == 0 or mine is theirs:
                 continue
             if depth and type(mine) is History is type(theirs):
                 mine, theirs = _end(mine, depth), _end(theirs, depth)
@@ -60,7 +62,10 @@ class _Comparison:
         return True
 
     def _all(self, first: Any, second: Any) -> bool:
-        return len(first) == len(second) and all(map(self, first, second))
+        for mine, theirs in zip(first, second):
+            if mine is not theirs and not self(mine, theirs):
+                return False
+        return len(first) == len(second)
 
     def __call__(self, first: Any, second: Any) -> bool:
         if first is second:  # a fork shares only what cannot change
@@ -75,8 +80,9 @@ class _Comparison:
         if kind is tuple:
             return self._all(first, second)
         if isinstance(first, Family):
-            names = (field.name for field in first.__attrs_attrs__)  # type: ignore[attr-defined]
-            return all(self(getattr(first, name), getattr(second, name)) for name in names)
+            family: Any = kind
+            fields = _fields_of(family)
+            return self(fields(first), fields(second))
         if kind is Window:
             return bool(first.data is second.data and first.positions == second.positions)
         if first in self._shared or second in self._shared:
@@ -118,6 +124,11 @@ class _Comparison:
             )
             return len(set(starts)) == 1
         return bool(first.tobytes() == second.tobytes())
+
+
+@functools.cache
+def _fields_of(family: Any) -> Any:
+    return operator.attrgetter(*(field.name for field in attrs.fields(family)))
 
 
 def _end(history: History, depth: int) -> tuple[Any, ...]:

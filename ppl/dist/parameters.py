@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ppl.dist.base import A, Bools
-from ppl.errors import ModelError
+from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.special import HUGE, is_whole
 from ppl.numerics.weights import LogFloat
@@ -77,12 +77,14 @@ class Domain:
             if inside.all():
                 return
             index = [int(axis) for axis in np.argwhere(~inside)[0]]
-            found = f"{name}{index} is {value[tuple(index)]}"
+            value = value[tuple(index)]
+            found = f"{name}{index} is {value}"
         elif self.contains(value):
             return
         else:
             found = f"it is {value}"
-        raise ModelError(
+        extreme = isinstance(value, float) and (value == 0 or math.isinf(value))
+        raise (BeyondFloats if extreme else ModelError)(
             f"{family}'s {name} must be {self.description}, but {found}. "
             "Check the values that it is computed from, or give them a prior that keeps it so."
         )

@@ -91,7 +91,7 @@ def posterior_of_chains(done: Sequence[Draws], chains: int, draws: int) -> Chain
         # Chains must be equally long, so either the last is dropped or the others are cut.
         if (len(done) - 1) * draws >= len(done) * size:
             done, size = done[:-1], draws
-        _warn(f"interrupted, so this is {len(done)} x {size:,} draws, not {chains} x {draws:,}.")
+        warn(f"interrupted, so this is {len(done)} x {size:,} draws, not {chains} x {draws:,}.")
     names = dict.fromkeys(name for chain in done for name in chain.sites)
     moves = dict.fromkeys(move for chain in done for move in chain.tallies)
     counts = {move: np.sum([c.tallies.get(move, (0, 0)) for c in done], axis=0) for move in moves}
@@ -105,14 +105,14 @@ def posterior_of_chains(done: Sequence[Draws], chains: int, draws: int) -> Chain
     )
     if failed := posterior.unconverged():
         more = f" and {len(failed) - _NAMES_SHOWN} more" if len(failed) > _NAMES_SHOWN else ""
-        _warn(
+        warn(
             f"the chains have not converged for {', '.join(failed[:_NAMES_SHOWN])}{more}, so the "
             "answer may be wrong. See summary(), and use more draws and a longer warm-up."
         )
     return posterior
 
 
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     warnings.warn_explicit(message, InferenceWarning, *user_line())
 
 

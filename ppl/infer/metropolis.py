@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-import numpy as np
-
 from ppl.backends.choice import Backend
+from ppl.backends.size import step_cost
 from ppl.backends.tables import TableMaker, with_tables
 from ppl.errors import ModelError
-from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains
-from ppl.kernels import Kernel, State, blocks, cycle, joint, random_walk, whole_run
+from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains, warn
+from ppl.kernels import Kernel, State, blocks, cycle, joint, pairs, random_walk, whole_run
 from ppl.kernels.local import checked_count
+from ppl.kernels.overflow import Overflows
 from ppl.kernels.run import SIZE, unload
 from ppl.kernels.start import started
 from ppl.kernels.state import require_kernel
@@ -23,11 +23,10 @@ from ppl.results import ChainPosterior
 
 A = TypeVar("A")
 
-DEFAULT_KERNEL = cycle(random_walk(), blocks(), joint(), whole_run())
+DEFAULT_KERNEL = cycle(random_walk(), blocks(), pairs(), joint(), whole_run())
 
 _STEPS_IN_A_SWEEP = {"native": 5_000, "python": 120, "replay": 30}
 """The most that warm-up will lengthen a sweep to, if steps are cheap."""
-_SCORES_PER_STEP, _NUMBERS_PER_STEP = 5, 50  # that cost about as much as one
 
 
 def mh(
@@ -55,9 +54,11 @@ def mh(
 
     def job(new_table: TableMaker) -> list[Draws]:
         sought, found = set[str | None](), set[str | None]()
+        overflows = Overflows()
 
         def chain(start: int) -> Draws:
-            state = State(started(new_table(start), init))
+            overflows.watch(table := new_table(start))
+            state = State(started(table, init, overflows))
             state.names_sought, state.names_found = sought, found
             warm_up(state, chosen, warmup, _affordable(state, prepared) if kernel is None else 0)
             return drawn(state, chosen, draws)
@@ -68,6 +69,8 @@ def mh(
                 f"the kernel moves {missing[0]!r}, but no run sampled a site of that name. "
                 "Check its spelling."
             )
+        if overflows.count:
+            warn(overflows.describe())
         return done
 
     done = with_tables(job, prepared, backend, chains * (warmup + draws))
@@ -78,11 +81,5 @@ def _affordable(state: State, prepared: Prepared) -> float:
     """Steps in a sweep. It goes by the work in sight and not by time, so a seed has one answer."""
     run = state.run
     scores = sum(state.table.scores[run.made[index]] for index in range(unload(run, run.made)))
-    data = prepared.setting.shared.objects.values()
-    numbers = sum(
-        item.size if isinstance(item, np.ndarray) else len(item)
-        for item in data
-        if isinstance(item, np.ndarray | list | tuple)
-    )
-    extra = float(scores / _SCORES_PER_STEP + numbers / _NUMBERS_PER_STEP)
-    return _STEPS_IN_A_SWEEP[state.engine.backend] / (1 + extra / max(int(run.facts[SIZE]), 1))
+    cost = step_cost(prepared, scores, int(run.facts[SIZE]))
+    return _STEPS_IN_A_SWEEP[state.engine.backend] / cost

@@ -1,7 +1,7 @@
 """Moves of many continuous sites at once, shaped by their covariance in warm-up."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -10,7 +10,7 @@ from ppl.kernels.chooser import normal, uniform
 from ppl.kernels.local import scales_of
 from ppl.kernels.run import FIRST, SIZE, WORK, Run, plan, propose, settle
 from ppl.kernels.state import Kernel, State
-from ppl.kernels.table import PLACE, Memory, coordinate
+from ppl.kernels.table import PLACE, Engine, Memory, coordinate
 from ppl.numerics.arrays import Floats
 
 _TARGET_RATE = 0.25
@@ -35,13 +35,30 @@ class Shape(NamedTuple):
     products: Memory
 
 
+def new_shape(engine: Engine) -> Shape:
+    return Shape(engine.ints(), engine.ints(), *(engine.floats() for _ in range(7)))
+
+
+def set_shape(shape: Shape, sites: list[int], mean: Floats, factor: Floats) -> None:
+    """Use this approximation, and start tuning afresh."""
+    counts, size = shape.counts, len(mean)
+    counts[_SITES], counts[_DIMENSION] = len(sites), size
+    _write(shape.sites, sites)
+    _write(shape.mean, mean.tolist())
+    _write(shape.factor, factor.ravel().tolist())
+    _write(shape.sums, [0.0] * size)
+    _write(shape.products, [0.0] * (size * size))
+    counts[_SAMPLES] = counts[_MOVES] = counts[_UPDATES] = 0
+    shape.log_scale[0] = math.log(2.38)
+
+
 def joint_moves(
     run: Run, steps: int, shape: Shape, adapting: bool, walks: Memory, jumps: Memory
 ) -> None:
     """A random walk and an independent Student t proposal, by turns."""
     table, size = run.table, shape.counts[_DIMENSION]
     for turn in range(steps):
-        if not _read(run, shape):
+        if not read_point(run, shape):
             return  # no move here leads to or from a run that lacks one of the sites
         if adapting:
             _add_sample(shape, size)
@@ -61,11 +78,7 @@ def joint_moves(
                 total += shape.factor[i * size + j] * shape.noise[j]
             table.given[i] = total
         log_ratio -= 0.0 if walking else _log_student(squares, size)
-        first = 0
-        for index in range(shape.counts[_SITES]):
-            plan(run, shape.sites[index], PLACE, first)
-            first += table.dimension[shape.sites[index]]
-        log_ratio += propose(run, run.facts[FIRST], 0)
+        log_ratio += propose_given(run, shape)
         accepted = settle(run, log_ratio, walks if walking else jumps)
         shape.counts[_MOVES] += accepted
         if adapting and walking:
@@ -73,7 +86,17 @@ def joint_moves(
             shape.log_scale[0] += (accepted - _TARGET_RATE) / math.sqrt(shape.counts[_UPDATES])
 
 
-def _read(run: Run, shape: Shape) -> bool:
+def propose_given(run: Run, shape: Shape) -> Any:
+    """`propose`, with the shape's sites at the coordinates in `table.given`."""
+    first = 0
+    for index in range(shape.counts[_SITES]):
+        plan(run, shape.sites[index], PLACE, first)
+        first += run.table.dimension[shape.sites[index]]
+    return propose(run, run.facts[FIRST], 0)
+
+
+def read_point(run: Run, shape: Shape) -> bool:
+    """Into `shape.here`, if the run passes all of the shape's sites."""
     position = 0
     for index in range(shape.counts[_SITES]):
         site = shape.sites[index]
@@ -115,7 +138,7 @@ class _Tuner:
 
     def __init__(self, state: State) -> None:
         engine = state.engine
-        self.shape = Shape(engine.ints(), engine.ints(), *(engine.floats() for _ in range(7)))
+        self.shape = new_shape(engine)
         self.steps = 2
         self._sites: list[int] = []
         self._lasting = state.sites()
@@ -163,18 +186,13 @@ class _Tuner:
             covariance += floor * size / (size + counts[_MOVES]) + 1e-10 * np.diag(lower.diagonal())
             mean = _numbers(shape.mean, size) + shift
         else:
-            _read(state.run, shape)
+            read_point(state.run, shape)
             mean, covariance = _numbers(shape.here, size), floor
         try:
             factor = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
             factor = np.sqrt(floor)
-        _write(shape.mean, mean.tolist())
-        _write(shape.factor, factor.ravel().tolist())
-        _write(shape.sums, [0.0] * size)
-        _write(shape.products, [0.0] * (size * size))
-        counts[_SAMPLES] = counts[_MOVES] = counts[_UPDATES] = 0
-        shape.log_scale[0] = math.log(2.38)
+        set_shape(shape, sites, mean, factor)
 
 
 def _numbers(memory: Memory, count: int) -> Floats:

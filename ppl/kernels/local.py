@@ -136,6 +136,17 @@ def blocks(longest: int = 4) -> Kernel:
 
 
 @attrs.frozen
+class Pairs:
+    def move(self, state: State) -> None:
+        state.engine.run(moves.redraw_pairs, state.run, state.effort, state.tally("pair"))
+
+
+def pairs() -> Kernel:
+    """Redraw two sites at once, to pass a constraint that ties distant choices together."""
+    return Pairs()
+
+
+@attrs.frozen
 class WholeRun:
     def move(self, state: State) -> None:
         steps = 1 + state.effort // 2

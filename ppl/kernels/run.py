@@ -28,6 +28,7 @@ its number, the planned sites yet to be reached, the old rows around it, its row
 """
 TRIED, ACCEPTED = range(2)
 """The entries of a move's tally."""
+_UNPLANNED = -1
 
 
 class Run(NamedTuple):
@@ -48,10 +49,12 @@ class Run(NamedTuple):
     """The last proposal that gave it a way and a donor."""
     way: Memory
     donor: Memory
+    power: Memory
+    """Unless entry 0 is 0, the target is tempered: the scores are raised to that power."""
 
 
 def empty_run(table: Table) -> Run:
-    run = Run(table, *(table.engine.ints() for _ in Run._fields[1:]))
+    run = Run(table, *(table.engine.ints() for _ in Run._fields[1:-1]), table.engine.floats())
     run.facts[STAMP] = 1
     return run
 
@@ -85,8 +88,8 @@ def keep(run: Run) -> int:
 
 def plan(run: Run, site: int, way: int, donor: int) -> None:
     """Have the next proposal choose in this way at a site of the run, or else be rejected."""
+    run.facts[PLANNED] += run.stamp[site] != run.facts[STAMP]
     run.stamp[site], run.way[site], run.donor[site] = run.facts[STAMP], way, donor
-    run.facts[PLANNED] += 1
 
 
 def propose(run: Run, start: int, fresh: int) -> Any:
@@ -100,16 +103,17 @@ def propose(run: Run, start: int, fresh: int) -> Any:
     # The reverse move would draw these afresh, so this one may not reuse them.
     row, count = start, 0
     while count < fresh and sites[row] != DONE:
-        stamps[sites[row]], ways[sites[row]] = stamp, FRESH
+        stamps[sites[row]], ways[sites[row]], run.donor[sites[row]] = stamp, FRESH, _UNPLANNED
         row, count = following[row], count + 1
 
     row, site, count, end, planned = start, sites[start], 0, 0, facts[PLANNED]
     gained = huge = 0.0
+    power = run.power[0]
     while site != DONE and not end:
         way, donor = FRESH, 0
         if stamps[site] == stamp:
             way, donor = ways[site], run.donor[site]
-            planned -= way != FRESH
+            planned -= donor != _UNPLANNED
         elif count >= fresh and holder[site]:
             way, donor = REUSE, following[holder[site]]
             stamps[site], ways[site] = stamp, REUSE
@@ -120,7 +124,7 @@ def propose(run: Run, start: int, fresh: int) -> Any:
         if table.log_score[row] == -math.inf:
             planned = 1
             break
-        gained += _log_weight(table, row, way)
+        gained += _log_weight(table, row, way, power)
         huge += table.huge_score[row]
         site = sites[row]
         settled = count >= fresh and not planned and stamps[site] != stamp
@@ -135,18 +139,19 @@ def propose(run: Run, start: int, fresh: int) -> Any:
     while row != end and sites[row] != DONE:
         way = ways[sites[row]] if stamps[sites[row]] == stamp else FRESH
         row, count = following[row], count - 1
-        lost += _log_weight(table, row, way)
+        lost += _log_weight(table, row, way, power)
         huge_lost += table.huge_score[row]
     facts[START], facts[END], facts[NEW_SIZE] = start, row, facts[SIZE] + count
-    return (gained - lost) + (huge - huge_lost)
+    return (gained - lost) + (huge - huge_lost) * (power if power else 1.0)
 
 
-def _log_weight(table: Table, row: int, way: int) -> Any:
+def _log_weight(table: Table, row: int, way: int, power: float) -> Any:
+    log_score = table.log_score[row] * power if power else table.log_score[row]
     if way == FRESH:
-        return table.log_score[row] + (table.log_prior[row] - table.log_proposal[row])
+        return log_score + (table.log_prior[row] - table.log_proposal[row])
     if way == PLACE:
-        return table.log_score[row] + (table.log_prior[row] + table.log_jacobian[row])
-    return table.log_score[row] + table.log_prior[row]
+        return log_score + (table.log_prior[row] + table.log_jacobian[row])
+    return log_score + table.log_prior[row]
 
 
 def settle(run: Run, log_ratio: Any, tally: Memory) -> bool:

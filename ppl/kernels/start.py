@@ -1,5 +1,6 @@
 """Find a run of positive weight to start a chain from: from the prior, or else by SMC."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,10 +10,12 @@ import numpy as np
 from ppl.errors import ModelError
 from ppl.kernels.chooser import below
 from ppl.kernels.dictation import FREE, dictated
+from ppl.kernels.overflow import Overflows
 from ppl.kernels.run import WORK, Run, empty_run, load
 from ppl.kernels.table import DONE, FRESH, Memory, Table, begin, free_row, is_alive, new_row, step
 
 _POPULATIONS = (*[1] * 20, 30, 300, 3_000, 30_000, 300_000)
+_MOST_OVERFLOWS, _MOST_IMPOSSIBLE = 200, 2_000
 _MOST_STEPS = {"native": 30_000_000, "python": 500_000, "replay": 50_000}
 
 
@@ -24,12 +27,17 @@ class Ancestry(NamedTuple):
     children: Memory
 
 
-def started(table: Table, init: Mapping[str, Any] | None = None) -> Run:
+def started(
+    table: Table, init: Mapping[str, Any] | None = None, overflows: Overflows | None = None
+) -> Run:
     engine, run = table.engine, empty_run(table)
     ancestry = Ancestry(*(engine.ints() for _ in Ancestry._fields))
     given = _Given(table, init or {}, ancestry)
     most = _MOST_STEPS["python" if init and engine.backend == "native" else engine.backend]
+    tolerated = _MOST_OVERFLOWS + (overflows.count if overflows else 0)
     for count in _POPULATIONS:
+        if overflows and overflows.first and overflows.count > tolerated:
+            raise overflows.first  # it is no rare accident, and each is slow
         if init:
             last = search(run._replace(table=dictated(table, given.value_for)), ancestry, count)
         else:
@@ -110,6 +118,7 @@ class _Given:
 
     def __init__(self, table: Table, init: Mapping[str, Any], ancestry: Ancestry) -> None:
         self._table, self._init, self._parent = table, init, ancestry.parent
+        self._impossible = 0
         self._visits: dict[int, Counter[str]] = {}
 
     def value_for(self, source: int, target: int) -> Any:
@@ -118,14 +127,26 @@ class _Given:
         if (name := engine.name(source)) is None or name not in self._init:
             return FREE
         self._visits[target] = visits + Counter([name])
-        value, shape = self._init[name], engine.dist(source).value_shape()
+        value, dist = self._init[name], engine.dist(source)
+        shape = dist.value_shape()
         if (
-            shape is None
-            or not isinstance(value, list | np.ndarray)
-            or np.ndim(value) <= len(shape)
+            shape is not None
+            and isinstance(value, list | np.ndarray)
+            and np.ndim(value) > len(shape)
         ):
-            return value
-        return value[visits[name]] if visits[name] < len(value) else FREE
+            if visits[name] >= len(value):
+                return FREE
+            value = value[visits[name]]
+        if dist.is_numeric() and np.asarray(value).dtype.kind not in "biuf":
+            raise ModelError(f"init gives {name!r} the value {value!r}. Use floats or ints.")
+        if not dist.log_density(value) > -math.inf:
+            self._impossible += 1
+            if self._impossible > _MOST_IMPOSSIBLE:  # other choices may make it possible
+                raise ModelError(
+                    f"init gives {name!r} the value {value!r}, which {dist!r} never draws. "
+                    "Give a value in its support."
+                )
+        return np.array(value, float if not dist.is_discrete() else None) if shape else value
 
     def check_used(self, last: int) -> None:
         visited = self._visits[last] if self._init and self._parent[last] else Counter()

@@ -15,7 +15,7 @@ A = TypeVar("A")
 
 @runtime_checkable
 class Kernel(Protocol):
-    """A random move that leaves the posterior as it is. It keeps nothing itself; see `State.own`."""
+    """A random move that leaves the posterior as it is. What it learns goes in `State.own`."""
 
     def move(self, state: "State") -> None:
         """Make one sweep."""

@@ -51,6 +51,11 @@ class Engine(Protocol):
     def coordinate(self, row: int, index: int) -> float: ...
 
     backend: str
+    tolerates: Callable[[Exception], bool] | None
+    """Whether an error in the model only ends that run, with weight zero. Not for `wide` tables."""
+
+    @property
+    def site_count(self) -> int: ...
 
     @property
     def extinction(self) -> Line | None:

@@ -134,6 +134,29 @@ def hmm():
     ]
 
 
+def metropolis():
+    """Single-site MH on the hidden Markov model. The answer is P(last state), roughly."""
+    for steps in 100, 1000, 10_000:
+
+        def problem(moves, steps=steps):
+            # A sweep of `steps` moves gives about a third of an independent draw.
+            tolerance = min(1.0, 5 * 0.5 * math.sqrt(3 * steps / moves))
+            sizes = {"steps": steps, "moves": moves}
+            return Problem(sizes, "MH step", moves, problems.hmm_last_state_mean(steps), tolerance)
+
+        peers = [
+            entry(
+                "WebPPL, incremental", "webppl.metropolis", problem(20_000), method="incrementalMH"
+            ),
+            entry("WebPPL", "webppl.metropolis", problem(2000), method="MCMC"),
+        ]
+        yield [
+            entry("ppl", "ours.metropolis", problem(2_000_000), backend="native"),
+            entry("ppl, python", "ours.metropolis", problem(50_000), backend="python"),
+            *(peers if steps < 10_000 else []),
+        ]
+
+
 def startup():
     """`import ppl` in a new process. The answer counts heavy libraries that it loaded."""
     yield [entry("ppl", "startup.import_ppl", Problem({}, "import", 1, 0, 0))]
@@ -141,5 +164,5 @@ def startup():
 
 WORKLOADS = {
     f.__name__: f
-    for f in (volatility, other_models, interpreted, linearity, geometric, hmm, startup)
+    for f in (volatility, other_models, interpreted, linearity, geometric, hmm, metropolis, startup)
 }

@@ -14,6 +14,7 @@ from numba import njit, typeof
 from numba.extending import overload, register_jitable
 
 from ppl.backends.native import primitives
+from ppl.backends.native.caching import cached_kernel
 from ppl.errors import PACKAGE
 from ppl.kernels import chooser, table
 from ppl.kernels.table import RECORDING
@@ -100,7 +101,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     # A stale index may name classes that are gone, so each version has its own.
     entry.__qualname__ = f"{function.__module__}.{function.__name__}.{version[:12]}"
     importable = getattr(sys.modules.get(function.__module__), function.__name__, None) is function
-    return njit(cache=importable, **_OPTIONS)(entry)
+    return (cached_kernel if importable else njit)(**_OPTIONS)(entry)
 
 
 def specialised(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:

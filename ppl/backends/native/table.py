@@ -5,7 +5,7 @@ import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -48,11 +48,13 @@ _SERVICE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 class NativeEngine:
     backend = "native"
+    tolerates: Callable[[Exception], bool] | None = None
+    pauses = Pauses.BEFORE_SAMPLES
 
     def __init__(self, prepared: Prepared, start: int, wide: bool, names: Sequence[str]) -> None:
         self._prepared, self._names = prepared, list(names)
         program, inputs, self._objects = bound_program(
-            prepared.model, Pauses.BEFORE_SAMPLES, True, LANES if wide else 1
+            prepared.model, self.pauses, True, LANES if wide else 1
         )
         self._program, self._advance = program, function_for(program.text)
         self._control = control = np.zeros(rows.CONTROL_SIZE, np.int64)
@@ -137,6 +139,10 @@ class NativeEngine:
         return self._program.deaths[death - 1] if death else None
 
     @property
+    def site_count(self) -> int:
+        return int(self._control[rows.SITES])
+
+    @property
     def _decoder(self) -> Decoder:
         return Decoder(self._program, self._heap.words, self._objects)
 
@@ -145,8 +151,7 @@ class NativeEngine:
         kinds = (id(a) if isinstance(a, tuple | memoryview) else type(a) for a in arguments)
         key = function, *kinds
         if not _FIXED_TYPES.issuperset(kind for kind in key if isinstance(kind, type)):
-            result: A = self._call(compiled(function), *map(self._lowered, arguments))
-            return result
+            return cast(A, self._call(compiled(function), *map(self._lowered, arguments)))
         if key not in self._calls:
             if len(self._calls) == _MOST_CALLS:
                 self._calls.clear()
@@ -154,8 +159,7 @@ class NativeEngine:
             self._calls[key] = specialised(function, lowered), lowered, arguments
         entry, lowered, _ = self._calls[key]
         given = (new if type(new) in _FIXED_TYPES else old for new, old in zip(arguments, lowered))
-        result = self._call(entry, *given)
-        return result
+        return cast(A, self._call(entry, *given))
 
     def _lowered(self, value: Any) -> Any:
         if isinstance(value, memoryview):
@@ -190,11 +194,20 @@ class NativeEngine:
             elif request == Status.INTERRUPTED:
                 raise_signal(control)
             else:
-                fault = self._program.faults[control[Field.FAULT]]
-                raise_fault(fault, self._decoder, control, self._operands)
+                self._fault()
             control[rows.SERVED] = 1
         except BaseException as error:  # it cannot pass through machine code
             self._error = error
+
+    def _fault(self) -> None:
+        control = self._control
+        try:
+            fault = self._program.faults[control[Field.FAULT]]
+            raise_fault(fault, self._decoder, control, self._operands)
+        except Exception as error:
+            if not (self.tolerates and self.tolerates(error)):
+                raise
+        self.table.log_score[self._column(rows.BATCH)[0]] = -math.inf  # so it is passed over
 
     def _make_room(self) -> None:
         control, used = self._control, self.table.spare[0] + 1

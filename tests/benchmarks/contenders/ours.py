@@ -1,8 +1,9 @@
 """ppl, from plain generator models through the public calls."""
 
 import math
+import warnings
 
-from ppl import factor, infer, model, observe, sample
+from ppl import InferenceWarning, factor, infer, kernels, model, observe, sample
 from ppl.dist import Bernoulli, Categorical, Normal, Poisson
 from ppl.examples.tracker import track
 from ppl.stack import Pop, Sampler, Sus, until_done
@@ -154,3 +155,14 @@ def geometric(runs):
 def hmm(steps):
     m = last_state(hmm_data(steps))
     return _measure_mean(lambda seed: infer.exact(m))
+
+
+def metropolis(steps, moves, **options):
+    """The time includes one whole run for each sweep, to make its draw."""
+    warnings.simplefilter("ignore", InferenceWarning)
+    m, kernel = last_state(hmm_data(steps)), kernels.single_site()
+    return _measure_mean(
+        lambda seed: infer.mh(
+            m, moves // steps, warmup=0, chains=1, kernel=kernel, seed=seed, **options
+        )
+    )

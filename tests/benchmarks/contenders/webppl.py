@@ -47,13 +47,32 @@ var options = {method: 'SMC', particles: RUNS, importance: 'ignoreGuide'};
 var call = function() { return expectation(Infer(options, model)); };
 """
 
+# The recursive call comes first, which lets incremental MH stop early.
+_METROPOLIS = """
+var discrete = function(ps) { return Discrete({ps: ps}); };
+var first = discrete(INITIAL);
+var moves = map(discrete, TRANSITION);
+var symbols = map(discrete, EMISSION);
+var stateAt = function(t) {
+  var state = sample(t === 0 ? first : moves[stateAt(t - 1)]);
+  factor(symbols[state].score(YS[t]));
+  return state;
+};
+var model = function() { return stateAt(YS.length - 1); };
+var call = function() { return expectation(Infer({method: METHOD, samples: MOVES}, model)); };
+"""
+
+
+def _as_list(array):
+    return array.tolist()
+
 
 def _run(source, **sizes):
     """The program sees the upper-case constants of `problems` and `timing`, and the sizes."""
     constants = vars(problems) | vars(timing) | sizes
     # Parsed at run time, since a long array literal overflows the compiler's stack.
     header = "".join(
-        f"var {name} = JSON.parse('{json.dumps(value)}');\n"
+        f"var {name} = JSON.parse('{json.dumps(value, default=_as_list)}');\n"
         for name, value in constants.items()
         if name.isupper()
     )
@@ -74,3 +93,7 @@ def volatility(particles, steps):
 
 def geometric(runs):
     return _run(_GEOMETRIC, RUNS=runs)
+
+
+def metropolis(steps, moves, method):
+    return _run(_METROPOLIS, METHOD=method, MOVES=moves, YS=problems.hmm_data(steps))

@@ -1,0 +1,40 @@
+"""Reject proposals so far out in a prior's tail that the model's floats overflow."""
+
+import traceback
+
+from ppl.errors import BeyondFloats, Line, is_library
+from ppl.kernels.table import Table
+
+
+class Overflows:
+    """For `engine.tolerates`. Any other error, or one with no continuous site, is the model's."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.first: Exception | None = None
+
+    def watch(self, table: Table) -> None:
+        def tolerates(error: Exception) -> bool:
+            sites = range(1, table.engine.site_count + 1)
+            if not isinstance(error, OverflowError | BeyondFloats) or not any(
+                table.dimension[site] for site in sites
+            ):
+                return False
+            self.count, self.first = self.count + 1, self.first or error
+            return True
+
+        table.engine.tolerates = tolerates
+
+    def describe(self) -> str:
+        assert self.first
+        if isinstance(self.first, BeyondFloats):
+            line, problem = self.first.line, self.first.problem.partition(". ")[0]
+        else:
+            frames = traceback.extract_tb(self.first.__traceback__)
+            frame = [frames[-1], *(f for f in frames if not is_library(f.filename))][-1]
+            line, problem = Line(frame.filename, frame.lineno or 0), str(self.first)
+        return (
+            f"{self.count:,} proposals were rejected because a number overflowed or underflowed, "
+            f"first at {line} ({problem}). That is harmless unless the posterior reaches such "
+            "values. Narrower priors avoid it."
+        )
