@@ -1,8 +1,12 @@
 """What the particles recorded under one name."""
 
+import functools
+from collections.abc import Callable, Mapping
+
 import attrs
 import numpy as np
 
+from ppl.backends.outcome import Visits
 from ppl.numerics.arrays import Floats, Ints
 from ppl.results.columns import Array, Column, as_objects, pack, read_only
 from ppl.results.quantity import Quantity, Sample
@@ -68,3 +72,11 @@ class Site:
         rectangular = isinstance(flat, np.ndarray) and shortest == self.longest > 0
         whole = Sample(self.table(), weights) if rectangular else None
         return Quantity(name, at, self.longest, self.repeats, whole)
+
+
+def lazy_sites(sites: Mapping[str, Callable[[], Visits]]) -> dict[str, Callable[[], Site]]:
+    return {name: functools.partial(_site, visits) for name, visits in sites.items()}
+
+
+def _site(visits: Callable[[], Visits]) -> Site:
+    return Site(*visits())

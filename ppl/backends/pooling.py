@@ -1,0 +1,80 @@
+"""Join independent populations into one, each weighted by its evidence."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ppl.backends.outcome import Column, Particles, Visits
+from ppl.numerics.weights import log_total, scaled
+
+T = TypeVar("T")
+
+
+def _given(value: T) -> T:
+    return value
+
+
+def detached(particles: Particles) -> Particles:
+    """With everything read out of the population, so that it can be pickled."""
+    return particles._replace(
+        part=None,
+        values=functools.partial(_given, particles.values()),
+        sites={name: functools.partial(_given, read()) for name, read in particles.sites.items()},
+    )
+
+
+def pooled(replicates: Sequence[Particles]) -> Particles:
+    """The evidence is the mean of the replicates', counting those that died out as 0."""
+    parts = [part for part in replicates if len(part.log_weights)]
+    if not parts:
+        return replicates[-1]
+    logs = np.array([part.log_evidence for part in replicates], float)
+    evidences, scale = scaled(logs)
+    log_shares = logs[logs > -math.inf] - logs.max()
+    shares = np.exp(log_shares) / np.exp(log_shares).sum()
+    names = dict.fromkeys(name for part in parts for name in part.sites)
+    steps = [part.ess_by_step for part in parts]
+    return Particles(
+        values=lambda: joined([part.values() for part in parts]),
+        log_weights=np.concatenate(
+            [p.log_weights - log_total(p.log_weights) + s for p, s in zip(parts, log_shares)]
+        ),
+        sites={name: functools.partial(_joined_visits, parts, name) for name in names},
+        log_evidence=scale + math.log(evidences.mean()),
+        log_evidence_se=float(evidences.std(ddof=1) / evidences.mean() / math.sqrt(len(logs))),
+        ess=float(1 / (shares**2 / [part.ess for part in parts]).sum()),
+        ess_by_step=np.mean(steps, axis=0).tolist() if len(set(map(len, steps))) == 1 else (),
+        backend=" and ".join(sorted({part.backend for part in parts})),
+        extinction=None,
+        resampled=parts[0].resampled,
+    )
+
+
+def joined(columns: Sequence[Column]) -> Column:
+    arrays = [column for column in columns if isinstance(column, np.ndarray)]
+    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    values: list[Any] = []
+    for column in columns:
+        values += (
+            column.tolist() if isinstance(column, np.ndarray) and column.ndim == 1 else [*column]
+        )
+    return values
+
+
+def _joined_visits(parts: Sequence[Particles], name: str) -> Visits:
+    found = {index: part.sites[name]() for index, part in enumerate(parts) if name in part.sites}
+    counts = [
+        found[index].counts if index in found else np.zeros(len(part.log_weights), np.int64)
+        for index, part in enumerate(parts)
+    ]
+    return Visits(
+        joined([visits.flat for visits in found.values()]),
+        np.concatenate(counts),
+        any(visits.repeats for visits in found.values()),
+        # Origins are addresses, which two replicates may both have used.
+        np.concatenate([visits.origins * len(parts) + index for index, visits in found.items()]),
+    )
