@@ -476,6 +476,7 @@ def test_it_agrees_with_the_python_back_end(m):
     assert_agrees(m)
 
 
+@pytest.mark.filterwarnings("ignore:the weights have collapsed")  # as they must without resampling
 def test_a_long_run_survives_many_collections():
     @model
     def long_run(steps):

@@ -3,6 +3,7 @@
 import collections
 import enum
 import math
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,15 @@ class Size(collections.namedtuple("Size", "x")):
         return super().__new__(cls, abs(x))
 
 
+class Percent(float):
+    def __mul__(self, other):
+        return float(self) * other / 100
+
+
+HALF = Percent(50)
+RATES = [[1.0, np.float64(0)]]
+
+
 class Doubling:
     def __init__(self, x):
         self.x = x
@@ -114,6 +124,7 @@ def scipy_special(n, x):
         lambda n, x: (np.diff(CUBE * x), np.where(True, 1, 2) * x, np.cumprod(V * x)),
         lambda n, x: (round(x, n), round(2.675 + 0 * n, 2), round(n, 1), np.round(V * x, 2)),
         lambda n, x: (np.linspace(x, 2, n), np.arange(0, 1, 0.3), math.comb(n + 1, 2)),
+        lambda n, x: (np.arange(2.0).dtype == "float64", np.trace(TABLE * x)),
         lambda n, x: (np.roll(V, n), np.append(INDEXES, x), np.repeat(V, n), np.median(V * x)),
         lambda n, x: (np.searchsorted(np.sort(V), n), np.interp(x, [-1, 0, 1], V)),
         lambda n, x: ((TABLE * x).reshape(-1, 2), np.reshape(TABLE, 6), [x] * n + [1.5]),
@@ -142,6 +153,22 @@ def writes_through_ravel(n, x):
     table = np.zeros((2, 2))
     table.ravel()[n] = x
     return table
+
+
+def changes_a_diagonal(n, x):
+    square = np.eye(2)
+    diagonal = np.diag(square)
+    square[0, 0] = x
+    return diagonal
+
+
+def changes_a_dict_that_it_kept(n, x):
+    state = {"x": x}
+    states = []
+    for _ in range(n):
+        state["x"] += 1
+        states.append(state)
+    return states
 
 
 def changes_the_last_row(n, x):
@@ -187,7 +214,12 @@ def loops_twice(pairs):
     ("function", "remedy"),
     [
         (writes_through_ravel, "a copy"),
+        (changes_a_diagonal, "a copy"),
+        (changes_a_dict_that_it_kept, "a copy"),
         (changes_the_last_row, "a copy"),
+        (lambda n, x: 1 / RATES[0][1], "division by zero"),
+        (lambda n, x: HALF * x, "plain float"),
+        (lambda n, x: np.linalg.norm(V, 1), "norm.. is not compiled with these arguments"),
         (sometimes_starts_again, "a copy"),
         (keeps_a_list_that_grows_on, "a copy"),
         (keeps_numpy_numbers_in_a_list, "division by zero"),
@@ -229,6 +261,21 @@ def test_a_series_keeps_the_defaults_of_pandas():
         return x, y[1:].var(), np.std(y), y.max(), np.sum(y), y.values[2:].std()
 
     assert_agrees(summarised(pd.Series([0.5, math.nan, 2.0, 4.5], index=[3, 2, 1, 0])))
+
+
+def test_a_dict_can_be_filled_and_changed():
+    @model
+    def tallies(ys):
+        state = {"heads": 0, "tails": 0}
+        state["level"] = yield from sample(Normal(0, 1))
+        for y in ys:
+            side = yield from sample(Choice(["heads", "tails"]))
+            state[side] += 1
+            yield from record("state", state)
+            yield from observe(Normal(state["level"] + state["heads"], 1), y)
+        return state
+
+    assert_agrees(tallies(V))
 
 
 def test_a_choice_keeps_the_values_that_it_was_given():
@@ -288,3 +335,10 @@ def records_a_function():
 def test_models_that_would_differ_are_refused(m):
     with pytest.raises(NotNative):
         values(m, "native")
+
+
+def test_a_module_without_a_file_is_never_stale():
+    settings = types.ModuleType("settings")
+    m = applied(lambda n, x: settings.scale)
+    for settings.scale in (1, 2):
+        assert values(m, "native") == values(m, "python")

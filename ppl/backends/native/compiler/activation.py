@@ -165,7 +165,7 @@ class Activation:
 
         for name in sorted(lowered.live[head] | lowered.captured):
             key = self.scope.cells[name].key
-            if name in self.plan.histories:
+            if name in self.plan.histories | self.plan.tables:
                 e.aliases.survives(e.facts.number(key))
             elif shape := e.shape(key):
                 e.widen(key, transform(shape, aged))

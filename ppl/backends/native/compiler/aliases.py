@@ -15,7 +15,7 @@ def _shared_depth(first: _Loops, second: _Loops) -> int:
 
 def changed_through_alias() -> Unsupported:
     return Unsupported(
-        "this list or array is changed while another variable or list refers to it. "
+        "this list, dict or array is changed while another variable or list refers to it. "
         "Give that one a copy, or build a new array instead of changing this one."
     )
 

@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -48,16 +49,16 @@ class Builder(Token):
     key: int
 
 
+def _is_users_module(module: ModuleType) -> bool:
+    file = getattr(module, "__file__", None) or ""
+    return module.__name__ not in sys.builtin_module_names and not is_installed(file)
+
+
 def _static(e: Emitter, owner: Any, name: str, find: Callable[..., Any]) -> Value | None:
     """An attribute of a module or a class. A user's may change between runs, and ours may not."""
     if find(owner, name, _MISSING) is _MISSING:
         return None
-    fixed = (
-        is_installed(getattr(owner, "__file__", "<frozen>") or "")
-        if isinstance(owner, ModuleType)
-        else not is_users_class(owner)
-    )
-    if fixed:
+    if not (_is_users_module(owner) if isinstance(owner, ModuleType) else is_users_class(owner)):
         return constant(find(owner, name, _MISSING))
     return e.input((owner, name, find), lambda: find(owner, name, _MISSING))
 

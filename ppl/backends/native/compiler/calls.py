@@ -274,7 +274,7 @@ def _construct(e: Emitter, cls: Any, args: list[Value], kwargs: dict[str, Value]
 
 
 def _is_plain_record(cls: Any) -> bool:
-    """Whether its generated constructor just stores its parameters."""
+    """Whether its constructor is generated, in which case it must just store its parameters."""
     code = getattr(cls.__init__, "__code__", None)
     if code is None or not code.co_filename.startswith(("<string>", "<attrs")):
         return False
@@ -290,4 +290,9 @@ def _is_plain_record(cls: Any) -> bool:
             if not (f.converter or f.validator or hasattr(f.default, "factory"))
         ]
     declared = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else attrs.fields(cls)
-    return len(stored) == len(declared) and set(stored) == set(inspect.signature(cls).parameters)
+    if len(stored) != len(declared) or set(stored) != set(inspect.signature(cls).parameters):
+        raise Unsupported(
+            f"making a {cls.__name__} is not compiled. Give it plain fields, with no factories, "
+            "converters, validators or init=False."
+        )
+    return True

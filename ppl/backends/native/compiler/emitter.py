@@ -82,9 +82,12 @@ class Emitter:
         self.status = self.code.variable("int", False, reset=False)
         self.ticks = self.code.variable("int", False, reset=False)
 
-    def key(self) -> int:
-        """A number for this point of the inlined program, the same in every pass."""
-        place = self.stack[-1].key if self.stack else 0, id(self.node)
+    def key(self, purpose: Hashable = None) -> int:
+        """A number for this point of the inlined program, the same in every pass.
+
+        Each purpose counts by itself, since a later pass may need more keys for one of them.
+        """
+        place = self.stack[-1].key if self.stack else 0, id(self.node), purpose
         self._ordinals[place] += 1
         return self.facts.number((place, self._ordinals[place]))
 
@@ -158,12 +161,15 @@ class Emitter:
         finally:
             self.mask, self.divergence = outer
 
-    def cases(self, cases: Sequence[tuple[Scalar, Callable[[], Value]]]) -> Value:
+    def cases(
+        self, cases: Sequence[tuple[Scalar, Callable[[], Value]]], operation: object = None
+    ) -> Value:
         """The value of whichever case holds in each lane. Exactly one must."""
         possible = [case for case in cases if case[0].literal is None or case[0].literal]
         if len(possible) == 1:
             return possible[0][1]()
-        result, reached = Cell(self, self.key()), False
+        purpose = getattr(getattr(operation, "func", operation), "__code__", None)
+        result, reached = Cell(self, self.key(purpose)), False
         for holds, compute in possible:
             with suppress(Unreachable), self.narrowed(holds):
                 result.set(compute())
@@ -175,7 +181,7 @@ class Emitter:
     def branch(
         self, holds: Scalar, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
-        return self.cases([(holds, then), (~holds, otherwise)])
+        return self.cases([(holds, then), (~holds, otherwise)], then)
 
     def split(self, operation: Callable[..., Value], *operands: Value) -> Value:
         """Apply the operation to each option of any operand that is a union."""
@@ -186,7 +192,8 @@ class Emitter:
                     [
                         (tag.equals(index), self._for_option(operation, operands, position, option))
                         for index, option in enumerate(operand.options)
-                    ]
+                    ],
+                    operation,
                 )
         return operation(*operands)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Iterable
 from fractions import Fraction
 from types import MethodType, SimpleNamespace
@@ -74,6 +75,8 @@ def _fields(value: Any) -> tuple[Any, tuple[Any, ...], list[Any]] | None:
         is_users_class(cls) or cls is SimpleNamespace
     ):
         return None
+    if inspect.isfunction(cls.__getattribute__):
+        return None
     declared = (
         dataclasses.fields(cls)
         if dataclasses.is_dataclass(cls)
@@ -105,14 +108,20 @@ def _inexact(parameter: Any, name: str) -> Any:
     return float(parameter) if isinstance(parameter, Fraction) else parameter
 
 
+def _kinds(items: Any) -> set[type]:
+    """The types in a list, or in a list of equally long lists."""
+    kinds = set(map(type, items))
+    if kinds == {list} and len(set(map(len, items))) == 1:
+        return {type(item) for row in items for item in row}
+    return kinds
+
+
 def _numbers(value: Any) -> np.ndarray[Any, Any] | None:
     """The value as an array, if it is a full table of machine numbers."""
     if isinstance(value, np.ndarray):
         plain = value.dtype.kind in _KINDS and value.ndim and not np.ma.is_masked(value)
         return np.asarray(value) if plain else None
-    kinds = set(map(type, value))
-    if kinds == {list} and len(set(map(len, value))) == 1:
-        kinds = {type(item) for row in value for item in row}
+    kinds = _kinds(value)
     array = np.array(value) if kinds and kinds <= _NUMBERS else None
     exact = array is not None and array.dtype.kind in (
         "bif" if kinds & {float, np.float64} else "bi"
@@ -219,6 +228,8 @@ class Encoder:
                 "Convert them with .astype(int) outside the model."
             )
         if kind := kind_of(Const(value)):
+            if cls not in _NUMBERS and not isinstance(value, np.generic):
+                raise Unsupported(f"a {cls.__name__} is not compiled. Use a plain float or int.")
             return Slot(kind, numpy=isinstance(value, np.generic))
         if cls in self.linked:
             if id(value) not in self._seen:
@@ -232,7 +243,7 @@ class Encoder:
             return Const(value)
         cls = np.ndarray if isinstance(value, np.ndarray) else cls
         if (array := self._array(value)) is not None:
-            from_numpy = cls is np.ndarray or (len(value) > 0 and isinstance(value[0], np.generic))
+            from_numpy = cls is np.ndarray or bool(_kinds(value) - {bool, int, float})
             shape = array_shape(Slot(_KINDS[array.dtype.kind], numpy=from_numpy), cls, array.ndim)
             return attrs.evolve(shape, series=type(value) is Column and value.series is not None)
         shapes = dict.fromkeys(self._shape(item, owners, nodes) for item in value)

@@ -6,7 +6,7 @@ import inspect
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from types import UnionType
 from typing import Any, TypeAlias
@@ -105,16 +105,20 @@ def intrinsic(compute: Compute) -> Compute:
     return define(compute)(compute)
 
 
-def apply(
-    e: Emitter, function: Any, compute: Compute, args: list[Value], kwargs: dict[str, Value]
-) -> Value:
+def _check_fit(function: Any, stand_in: Any, args: Sequence[Any], kwargs: dict[str, Value]) -> None:
     try:
-        inspect.signature(compute).bind(e, *args, **kwargs)
+        inspect.signature(stand_in).bind(*args, **kwargs)
     except TypeError:
         raise Unsupported(
             f"{describe(Const(function))}() is not compiled with these arguments. "
             "Use its simplest form."
         ) from None
+
+
+def apply(
+    e: Emitter, function: Any, compute: Compute, args: list[Value], kwargs: dict[str, Value]
+) -> Value:
+    _check_fit(function, compute, [e, *args], kwargs)
 
     def run(*values: Value) -> Value:
         if id(function) in _PURE and not kwargs and all(map(operators.is_foldable, values)):
@@ -129,7 +133,8 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
 
     @define(function)
     def compute(e: Emitter, *args: Value, **kwargs: Value) -> Value:
-        if function in _SKIP_GAPS and getattr(args[0], "series", False):
+        _check_fit(function, body, args, kwargs)
+        if function in _SKIP_GAPS and args and getattr(args[0], "series", False):
             args = calls.call(e, Const(prelude.without_gaps), [args[0]]), *args[1:]
         with (
             e.explained_by(
@@ -148,7 +153,7 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
                 for i, a in enumerate(args)
             ]
             result = calls.call(e, Const(body), converted, kwargs)
-        if function in _VIEWS:
+        if function in _VIEWS or (function is np.diag and getattr(result, "ndim", 0) == 1):
             e.aliases.copied(s for a in (result, converted[0]) for s in getattr(a, "sites", ()))
         return (
             attrs.evolve(result, numpy=True, origin=None)
@@ -471,15 +476,20 @@ def _result_type(e: Emitter, *args: Value) -> Value:
     )
 
 
-def _entries(table: Struct) -> Value:
-    return Struct(tuple(Struct((Const(key), item)) for key, item in zip(table.keys, table.parts)))
+def _values(e: Emitter, table: Struct) -> Struct:
+    e.aliases.copied(table.sites)  # Python's view would show later changes
+    return Struct(table.parts)
+
+
+def _entries(e: Emitter, table: Struct) -> Value:
+    return Struct(tuple(map(Struct, zip(map(Const, table.keys), _values(e, table).parts))))
 
 
 DICT_METHODS = {
     "get": intrinsic(lambda e, table, key, default=NONE: sequences.look_up(e, table, key, default)),
     "keys": intrinsic(lambda e, table: sequences.indexable(e, table)),
-    "values": intrinsic(lambda e, table: Struct(table.parts)),
-    "items": intrinsic(lambda e, table: _entries(table)),
+    "values": intrinsic(_values),
+    "items": intrinsic(_entries),
 }
 SERIES_METHODS: dict[str, Any] = {
     "std": prelude.sample_std,

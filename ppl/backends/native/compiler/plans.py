@@ -19,6 +19,8 @@ from ppl.lang.lowering.usage import block_syntax, histories, usage
 class Plan:
     lowered: Lowered
     histories: set[str]
+    tables: set[str]
+    """The variables that only ever hold a dict made here, and through which it is changed."""
     read: set[str]
     walruses: set[str]
     fixed: set[str]
@@ -87,6 +89,23 @@ def plan_for(function: FunctionType, tree: Definition | None = None) -> Plan:
     return _plans[key][2]
 
 
+def _tables(lowered: Lowered, nodes: list[ast.AST]) -> set[str]:
+    starts: set[ast.AST] = set()
+    changed, others = set(), {*lowered.parameters, *lowered.captured}
+    for node in nodes:
+        match node:
+            case ast.Assign([target], ast.Dict()):
+                starts.add(target)
+            case ast.Subscript(ast.Name(name), _, ast.Store()):
+                changed.add(name)
+    for node in nodes:
+        if isinstance(node, ast.Name) and not (isinstance(node.ctx, ast.Load) or node in starts):
+            others.add(node.id)
+    for block in lowered.blocks:
+        others |= {block.exit.target} if isinstance(block.exit, b.Perform) else set()
+    return changed & {start.id for start in starts if isinstance(start, ast.Name)} - others
+
+
 def _plan(lowered: Lowered) -> Plan:
     blocks = lowered.blocks
     doomed: set[int] = set()
@@ -114,6 +133,7 @@ def _plan(lowered: Lowered) -> Plan:
     return Plan(
         lowered,
         histories(lowered),
+        _tables(lowered, nodes),
         read,
         walruses,
         fixed,

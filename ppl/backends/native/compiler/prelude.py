@@ -162,7 +162,7 @@ def _diff(a: Any) -> Any:
 def _trace(a: Any) -> Any:
     if a.ndim != 2:
         raise NotImplementedError
-    return np.sum(np.diag(a))
+    return np.sum(_diag(a))
 
 
 def _inner(u: Any, v: Any) -> Any:
@@ -269,14 +269,14 @@ def _solve(a: Any, b: Any) -> Any:
 def _determinant(a: Any) -> Any:
     _check_square(a)
     left = np.array(a, float)
-    return _eliminate(left, np.zeros((len(a), 0))) * np.prod(np.diag(left))
+    return _eliminate(left, np.zeros((len(a), 0))) * np.prod(_diag(left))
 
 
 def _arange(first: Any, stop: Any = None, step: Any = 1) -> Any:
     start, end = (0, first) if stop is None else (first, stop)
-    if isinstance(start + end + step, int):
+    if not isinstance(start + end + step, float):
         return np.array(range(start, end, step))
-    return start + np.arange(math.ceil((end - start) / step)) * ((start + step) - start)
+    return start + np.arange(math.ceil((end - start) / step)) * float((start + step) - start)
 
 
 def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:

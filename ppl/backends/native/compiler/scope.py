@@ -126,6 +126,8 @@ class Scope:
                 and not is_hidden(name)
             ):
                 self.e.aliases.copied([part.site])
+            if isinstance(part, Struct) and part.cls is dict and not is_hidden(name):
+                self.e.aliases.copied(part.sites - {self._site(name)})
             unread = not is_hidden(name) and name not in self.plan.read
             if unread and isinstance(part, Struct) and part.cls is Model:
                 raise Unsupported(forgotten("this model").problem)
@@ -144,6 +146,17 @@ class Scope:
             self.cells[name].set(value)
         else:
             self.pending[name] = value
+
+    def _site(self, name: str) -> int:
+        return self.e.facts.number((self.key, name))
+
+    def _assign_item(self, owner: ast.expr, container: Value, key: Value, value: Value) -> None:
+        if isinstance(owner, ast.Name) and owner.id in self.plan.tables:
+            self.e.aliases.changed([self._site(owner.id)])
+            with_item = functools.partial(sequences.with_entry, value)
+            self.set(owner.id, self.e.split(with_item, container, key))
+        else:
+            sequences.assign_item(self.e, container, key, value)
 
     def closure(self, node: Definition) -> Value:
         if self._loop_variables:
@@ -179,7 +192,7 @@ class Scope:
                 for part, item in zip(targets, items):
                     self.assign(part.value if isinstance(part, ast.Starred) else part, item, into)
             case ast.Subscript(owner, key):
-                sequences.assign_item(e, evaluate(e, self, owner), evaluate(e, self, key), value)
+                self._assign_item(owner, evaluate(e, self, owner), evaluate(e, self, key), value)
             case ast.Attribute(owner, name):
                 attributes.assign(e, evaluate(e, self, owner), name, value)
 
@@ -192,7 +205,7 @@ class Scope:
         match node:
             case ast.Assign([ast.Name(name)], source) if name in self.plan.histories:
                 items = evaluate(e, self, source)
-                empty = histories.start(e, e.facts.number((self.key, name)))
+                empty = histories.start(e, self._site(name))
                 self.set(
                     name, sequences.fold(e, items, empty, functools.partial(histories.append, e))
                 )
@@ -201,6 +214,11 @@ class Scope:
             ):
                 value = evaluate(e, self, item)
                 self.set(name, histories.append(e, self.get(name), value))
+            case ast.Assign([ast.Name(name)], source) if name in self.plan.tables:
+                table = evaluate(e, self, source)
+                assert isinstance(table, Struct)
+                e.aliases.made(self._site(name))
+                self.set(name, attrs.evolve(table, sites=frozenset({self._site(name)})))
             case ast.Assign(targets, source):
                 value = evaluate(e, self, source)
                 for target in targets:
@@ -275,7 +293,7 @@ class Scope:
 
         new = e.split(updated, old)
         if isinstance(target, ast.Subscript):
-            sequences.assign_item(e, owner, key, new)
+            self._assign_item(target.value, owner, key, new)
         else:
             self.assign(target, new)
 

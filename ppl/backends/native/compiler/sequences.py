@@ -247,6 +247,14 @@ def look_up(e: Emitter, table: Struct, key: Value, default: Value | None) -> Val
     return select(e, [*zip(found, table.parts), *([] if default is None else [(missing, default)])])
 
 
+def with_entry(value: Value, table: Value, key: Value) -> Value:
+    assert isinstance(table, Struct)
+    if not (isinstance(key, Const) and operators.is_foldable(key)):
+        raise Unsupported("a dict is compiled only with constant keys. Use an array instead.")
+    entries = {**dict(zip(table.keys, table.parts)), key.value: value}
+    return attrs.evolve(table, parts=tuple(entries.values()), keys=tuple(entries))
+
+
 def assign_item(e: Emitter, container: Value, key: Value, value: Value) -> Value:
     def store(items: Value, key: Value, value: Value) -> Value:
         if isinstance(items, Array):
@@ -257,7 +265,7 @@ def assign_item(e: Emitter, container: Value, key: Value, value: Value) -> Value
         else:
             raise Unsupported(
                 f"changing an item of {describe(items)} is not compiled. "
-                "Use an array, a list of numbers, or separate variables."
+                "Use an array, a list of numbers, or a dict that this function starts with `{}`."
             )
         return NONE
 
