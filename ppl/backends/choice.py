@@ -1,12 +1,18 @@
 """Choose a back end, and run a plan on it."""
 
+from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any, Literal, TypeAlias, get_args
+
+import attrs
 
 from ppl.backends.executor import Executor
 from ppl.backends.interpreted import Interpreted
-from ppl.backends.outcome import Particles
-from ppl.backends.plan import NoPlan, Plan, plan_of
+from ppl.backends.moving import Moving
+from ppl.backends.outcome import Part, Particles
+from ppl.backends.plan import NoPlan, Pauses, Plan, plan_of
 from ppl.backends.population import Population
+from ppl.backends.progress import SILENT, Progress
 from ppl.backends.reference import run_by_apply
 from ppl.backends.sites import Repeating
 from ppl.backends.size import is_large
@@ -26,7 +32,11 @@ def check_backend(backend: str) -> None:
 
 
 def run_pipeline(
-    pipeline: InferenceTransformation[Any, Any], prepared: Prepared, seed: Seed, backend: Backend
+    pipeline: InferenceTransformation[Any, Any],
+    prepared: Prepared,
+    seed: Seed,
+    backend: Backend,
+    progress: bool | None = False,
 ) -> Particles:
     check_backend(backend)
     try:
@@ -37,49 +47,93 @@ def run_pipeline(
                 f"{step} runs only through its own `apply`, so it cannot be compiled. "
                 'Use backend="auto", or build it from the built-in steps.'
             ) from None
-        return run_by_apply(pipeline, prepared, Stream.from_seed(seed), backend)
-    return run_plan(plan, prepared, seed, backend)
+        with Progress(progress, "pipelines", 1) as bar:  # `apply` has no steps to count
+            bar.update(0)
+            particles = run_by_apply(pipeline, prepared, Stream.from_seed(seed), backend)
+            bar.update()
+        return particles
+    return run_plan(plan, prepared, seed, backend, progress)
 
 
-def run_plan(plan: Plan, prepared: Prepared, seed: Seed, backend: Backend) -> Particles:
-    """With "auto", a back end that finds that it cannot go on hands the whole job to the next."""
+def attempts(prepared: Prepared, particles: int, backend: Backend) -> Iterator["Attempt"]:
+    """The back ends to try in turn, each as a context: one that cannot go on hands over the job."""
     check_backend(backend)
-    start = Stream.from_seed(seed).start
-    if backend == "native" or (backend == "auto" and is_large(prepared, plan.largest)):
-        from ppl.backends.native.population import Native
-
-        try:
-            population: Population = Native(prepared, plan, Stream(start))
-            Executor(population).run(plan.operations)
-            return _finished(population, plan, prepared)
-        except NotNative:
-            if backend == "native":
-                raise
+    names: list[str] = [backend]
+    if backend == "auto":
+        names = ["native"] * is_large(prepared, particles) + ["python", "replay"]
     reason = None
-    if backend != "replay":
-        try:
-            return _interpret(plan, prepared, Stream(start), "python")
-        except NeedsReplay as error:
-            if backend == "python":
+    for name in names:
+        yield (attempt := Attempt(name, name == names[-1], reason))
+        reason = attempt.reason
+
+
+@attrs.define
+class Attempt:
+    backend: str
+    is_last: bool
+    reason: NeedsReplay | None
+    """Why the Python back end gave up, if it has."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if self.backend == "python" and isinstance(error, NeedsReplay):
+            if self.is_last:
                 raise ModelError(f'{error.problem} Or use backend="replay".', error.line) from None
-            reason = error
-    return _interpret(plan, prepared, Stream(start), "replay", reason)
+            self.reason = error
+            return True
+        return self.backend == "native" and isinstance(error, NotNative) and not self.is_last
+
+
+def run_plan(
+    plan: Plan, prepared: Prepared, seed: Seed, backend: Backend, progress: bool | None = False
+) -> Particles:
+    start = Stream.from_seed(seed).start
+    counted = ("runs", plan.particles) if plan.pauses is Pauses.NEVER else ("steps", None)
+    for attempt in attempts(prepared, plan.largest, backend):
+        with attempt, Progress(progress, *counted) as bar:
+            run = _compile if attempt.backend == "native" else _interpret
+            population = (_move if plan.moves else run)(plan, prepared, Stream(start), attempt, bar)
+            return _finished(population, plan, prepared)
+    raise AssertionError("the last attempt returns or raises")
+
+
+def _compile(
+    plan: Plan, prepared: Prepared, stream: Stream, attempt: Attempt, bar: Progress
+) -> Population:
+    from ppl.backends.native.population import Native
+
+    population, whole_runs = Native(prepared, plan, stream), plan.pauses is Pauses.NEVER
+    Executor(population, progress=SILENT if whole_runs else bar).run(plan.operations)
+    bar.update(plan.particles * whole_runs)
+    return population
+
+
+def _move(
+    plan: Plan, prepared: Prepared, stream: Stream, attempt: Attempt, bar: Progress
+) -> Population:
+    with nullcontext() if attempt.backend == "native" else prepared.guarded(repeatable=True):
+        population = Moving(prepared, plan, stream, attempt.backend)
+        Executor(population, prepared.check_unchanged, bar).run(plan.operations)
+    return population
 
 
 def _interpret(
-    plan: Plan, prepared: Prepared, stream: Stream, backend: str, reason: NeedsReplay | None = None
-) -> Particles:
-    with prepared.guarded(repeatable=backend == "replay" and plan.resamples):
-        population = Interpreted(prepared, plan, stream, backend, reason)
-        Executor(population, prepared.check_unchanged).run(plan.operations)
-    return _finished(population, plan, prepared)
+    plan: Plan, prepared: Prepared, stream: Stream, attempt: Attempt, bar: Progress
+) -> Population:
+    runs, steps = (bar, SILENT) if plan.pauses is Pauses.NEVER else (SILENT, bar)
+    with prepared.guarded(repeatable=attempt.backend == "replay" and plan.resamples):
+        population = Interpreted(prepared, plan, stream, attempt.backend, attempt.reason, runs)
+        Executor(population, prepared.check_unchanged, steps).run(plan.operations)
+    return population
 
 
 def _finished(population: Population, plan: Plan, prepared: Prepared) -> Particles:
     alive = population.alive()
     log_weights, huge = population.relative_weights(alive)
     just_resampled = population.last_ess and (log_weights == log_weights[:1]).all()
-    sites = population.sites(alive, Repeating(prepared.model))
+    sites = population.sites(alive, repeating := Repeating(prepared.model))
     return Particles(
         values=lambda: population.values(alive),
         log_weights=log_weights,
@@ -89,4 +143,8 @@ def _finished(population: Population, plan: Plan, prepared: Prepared) -> Particl
         backend=population.backend,
         extinction=population.extinction,
         resampled=plan.resamples,
+        ess_by_step=population.ess_by_step,
+        part=lambda rows: Part(
+            lambda: population.values(alive[rows]), population.sites(alive[rows], repeating)
+        ),
     )

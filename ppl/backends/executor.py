@@ -6,8 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ppl.backends.plan import FINISH, Advance, Align, Loop, Operation, Resample
+from ppl.backends.plan import FINISH, Advance, Align, Loop, Move, Operation, Resample
 from ppl.backends.population import Population
+from ppl.backends.progress import SILENT, Progress
 from ppl.lang.addresses import Station
 from ppl.lang.loops import StepLimit
 from ppl.numerics.arrays import Floats, Ints
@@ -17,12 +18,19 @@ from ppl.numerics.weights import effective_size, scaled
 # A crowd takes very long to reach the step limit, so one particle goes ahead to find out.
 _SCOUT_AFTER_ROUNDS = 100
 _SCOUT_FOR_PARTICLES = 50
+# Machine code comes back this often to report: particles times rounds, and rounds.
+_FUSED_WORK, _FUSED_ROUNDS = 50_000_000, 10_000
 _NO_STATION = Station(None, ())
 
 
 class Executor:
-    def __init__(self, population: Population, check: Callable[[], None] = lambda: None) -> None:
-        self.population = population
+    def __init__(
+        self,
+        population: Population,
+        check: Callable[[], None] = lambda: None,
+        progress: Progress = SILENT,
+    ) -> None:
+        self.population, self._progress = population, progress
         self._check = check  # run ever less often, to stop early a model that breaks the rules
         self._next_check = 1
         self._scouted = len(population) < _SCOUT_FOR_PARTICLES
@@ -40,7 +48,9 @@ class Executor:
                 case Align(resamples):
                     self._align(resamples)
                 case Resample():
-                    self._resample_all(operation)
+                    self.resample_all(operation)
+                case Move():
+                    self.population.move(operation)
                 case Advance():
                     self._queue = None
                     self.population.advance()
@@ -48,7 +58,8 @@ class Executor:
     def _loop(self, loop: Loop) -> None:
         population, done = self.population, 0
         while self._is_paused() if loop.times is None else done < loop.times:
-            most = 2**62 if loop.times is None else loop.times - done
+            most = min(_FUSED_WORK // len(population) + 1, _FUSED_ROUNDS)
+            most = most if loop.times is None else min(most, loop.times - done)
             fused = population.run_fused(
                 loop, most if self._scouted else min(most, _SCOUT_AFTER_ROUNDS)
             )
@@ -57,6 +68,7 @@ class Executor:
             else:
                 self._all(loop.body)
             done += fused or 1
+            self._progress.update(fused or 1)
             self._look_ahead()
 
     def _is_paused(self) -> bool:
@@ -77,18 +89,26 @@ class Executor:
             except Exception:
                 return  # it went where the weights would not have let the population go
 
-    def _align(self, resamples: tuple[Resample, ...]) -> None:
+    def _align(self, resamples: tuple[Resample | Move, ...]) -> None:
         population = self.population
         queue = self._queue = self._queue or _Queue(population)
         if not queue.stations:
             return
         station, group = queue.pop()
         weights, _ = population.relative_weights(group)
-        for resample in () if station.rejoins and (weights == weights[0]).all() else resamples:
+        steps = len(population.ess_by_step)
+        moves = any(isinstance(step, Move) for step in resamples)  # never left to the weights
+        is_idle = station.rejoins and not moves and (weights == weights[0]).all()
+        for resample in () if is_idle else resamples:
+            if isinstance(resample, Move):
+                population.move(resample, group)
+                continue
             size = len(population)
             group = self._resample_group(resample, group)
             if len(population) != size:
                 self._queue = None
+        # The end of an iteration is no step of its own, and several resamplers make one.
+        del population.ess_by_step[steps + (not station.rejoins) :]
         population.advance(group)
         if self._queue:
             queue.add(group)
@@ -114,19 +134,24 @@ class Executor:
         population.log_weights[group], population.huge_weights[group] = small, huge
         return group
 
-    def _resample_all(self, resample: Resample) -> None:
+    def resample_all(self, resample: Resample) -> Ints | None:
+        """Gives each new particle's source, if resampling was due."""
         population = self.population
         islands = np.array_split(np.arange(len(population)), resample.islands)
         drawn = [self._draw(resample, island) for island in islands]
-        if any(drawn):
-            parts = [
-                (part[0], np.full(len(part[0]), part[1]), np.full(len(part[0]), part[2]))
-                if part
-                else (island, population.log_weights[island], population.huge_weights[island])
-                for island, part in zip(islands, drawn)
-            ]
-            self._replace(*map(np.concatenate, zip(*parts)))
-            self._queue = None
+        if not any(drawn):
+            return None
+        parts = [
+            (part[0], np.full(len(part[0]), part[1]), np.full(len(part[0]), part[2]))
+            if part
+            else (island, population.log_weights[island], population.huge_weights[island])
+            for island, part in zip(islands, drawn)
+        ]
+        sources: Ints
+        sources, log_weights, huge_weights = map(np.concatenate, zip(*parts))
+        self._replace(sources, log_weights, huge_weights)
+        self._queue = None
+        return sources
 
     def _replace(self, sources: Ints, log_weights: Floats, huge_weights: Floats) -> None:
         self.population.copy(None, sources)
@@ -138,6 +163,8 @@ class Executor:
         log_weights, huge = population.relative_weights(slots)
         weights, scale = scaled(log_weights)
         size = effective_size(weights)
+        if size:
+            population.ess_by_step.append(size)
         if not size or not (threshold == 1 or size < threshold * len(slots)):
             return None
         if len(slots) == len(population):

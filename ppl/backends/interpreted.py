@@ -12,6 +12,7 @@ from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Visits
 from ppl.backends.plan import Pauses, Plan
 from ppl.backends.population import HUGE, Population
+from ppl.backends.progress import SILENT, Progress
 from ppl.backends.sites import sites_of
 from ppl.dist.base import Dist
 from ppl.dist.sites import as_dist, check_proposal, observed_log_density
@@ -135,14 +136,18 @@ class Interpreted(Population):
         stream: Stream,
         backend: str,
         reason: NeedsReplay | None = None,
+        progress: Progress = SILENT,
     ) -> None:
-        """`reason` is why the replay back end was chosen for the user, if it was."""
+        """`reason` is why replay was chosen for the user, if it was. `progress` counts runs."""
+        super().__init__()
+        self._progress = progress
         self.backend, self._reason, self._replayed = backend, reason, 0
         self._prepared, self._plan, self._root = prepared, plan, stream
         check_memory(plan.largest * _BYTES_PER_PARTICLE, f"{plan.largest:,} particles")
         count = plan.particles
         start = prepared.replay if backend == "replay" else prepared.machine
         self._runs: list[Execution] = [start() for _ in range(count)]
+        self._resume: Callable[[Execution, Any], None] = type(self._runs[0]).run
         self._records: list[Records] = [None] * count
         self._streams = [stream.child(slot) for slot in range(count)]
         self.log_weights, self.huge_weights = np.full(count, -math.log(count)), np.zeros(count)
@@ -153,12 +158,13 @@ class Interpreted(Population):
         self.rounds += 1
         alive = self.alive() if slots is None else slots[self.log_weights[slots] > -math.inf]
         handler, runs, streams, records = self._handler, self._runs, self._streams, self._records
-        increments = []
-        for slot in alive.tolist():
+        increments, resume = [], self._resume
+        listed = alive.tolist()
+        for slot in listed if self._progress is SILENT else self._progress.over(listed):
             handler.log_weight = 0.0
             if not (run := runs[slot]).done:
                 handler.stream, handler.records = streams[slot], records[slot]
-                run.run(handler)
+                resume(run, handler)
                 records[slot] = handler.records
                 if handler.huge:
                     self.huge_weights[slot] += handler.huge
@@ -220,6 +226,10 @@ class Interpreted(Population):
 
     def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]:
         return sites_of([self._records[slot] for slot in slots.tolist()], repeating)
+
+    def take_sites(self, slots: Ints) -> dict[str, Callable[[], Visits]]:
+        sites, self._records = self.sites(slots, ()), [None] * len(self)
+        return sites
 
     def scout(self) -> Population:
         plan = Plan(1, (), Pauses.NEVER)

@@ -1,6 +1,6 @@
 """What a back end hands back. The large parts are read only if they are asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,6 +21,11 @@ class Visits(NamedTuple):
     origins: Ints
 
 
+class Part(NamedTuple):
+    values: Callable[[], Column]
+    sites: dict[str, Callable[[], Visits]]
+
+
 class Particles(NamedTuple):
     """The finished particles of positive weight."""
 
@@ -32,3 +37,7 @@ class Particles(NamedTuple):
     backend: str
     extinction: Line | None
     resampled: bool = True
+    ess_by_step: Sequence[float] = ()
+    log_evidence_se: float | None = None
+    part: Callable[[Ints], Part] | None = None
+    """Reads only the particles in these rows."""

@@ -86,9 +86,8 @@ def _by_workers(work: Callable[[S], T], tasks: Sequence[S], jobs: int | None) ->
 
 def _on_worker(token: bytes, parcel: bytes, task: object) -> tuple[Any, list[Any] | None]:
     """The pickled result and its warnings; or from a thread of the sender, the result and None."""
-    sender, work = _under_way.get(token, (None, None))
-    if sender == os.getpid():
-        return work(task), None
+    if (local := _under_way.get(token)) and local[0] == os.getpid():
+        return local[1](task), None
     received = _received(parcel, threading.get_ident())
     with warnings.catch_warnings(record=True) as raised:
         result = received.work(task)

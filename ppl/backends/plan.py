@@ -14,11 +14,15 @@ from ppl.numerics.resampling import Resampler
 class Pauses(enum.Enum):
     NEVER = enum.auto()
     AT_SCORES = enum.auto()
+    AT_OBSERVATIONS = enum.auto()
+    """At the stations that follow an `observe`, and no others."""
     AT_STATIONS = enum.auto()
     AT_NEEDED_STATIONS = enum.auto()
     """As AT_STATIONS, but one may be passed over if nothing could happen there."""
     BEFORE_SAMPLES = enum.auto()
     """For a table of checkpoints, not for a population."""
+    BEFORE_SAMPLES_AND_AT_SCORES = enum.auto()
+    BEFORE_SAMPLES_AND_AT_STATIONS = enum.auto()
 
 
 @attrs.frozen
@@ -36,8 +40,16 @@ class Advance:
 
 
 @attrs.frozen
+class Move:
+    steps: int
+    window: int | None
+    finished: bool
+    """Whether it comes after the last pause. If not, it leaves alone the runs that are done."""
+
+
+@attrs.frozen
 class Align:
-    resamples: tuple[Resample, ...]
+    resamples: tuple[Resample | Move, ...]
 
 
 @attrs.frozen
@@ -47,7 +59,7 @@ class Loop:
     """None to go on until no particle is paused."""
 
 
-Operation: TypeAlias = Resample | Advance | Align | Loop
+Operation: TypeAlias = Resample | Move | Advance | Align | Loop
 FINISH = Loop((Advance(),), None)
 
 
@@ -62,6 +74,10 @@ class Plan:
     @property
     def resamples(self) -> bool:
         return _resamples(self.operations)
+
+    @property
+    def moves(self) -> bool:
+        return _moves(self.operations)
 
     @property
     def largest(self) -> int:
@@ -95,14 +111,18 @@ def _resamples(operations: tuple[Operation, ...]) -> bool:
     return any(isinstance(op, Resample) and op.ess_threshold for op in flattened(operations))
 
 
+def _moves(operations: tuple[Operation, ...]) -> bool:
+    return any(isinstance(op, Move) for op in flattened(operations))
+
+
 def plan_of(pipeline: stack.InferenceTransformation[Any, Any]) -> Plan:
     pop, source = stack.Pop(stack.Sampler()), pipeline.source
     suspended = type(source) is stack.Sus
-    if (source.inner if suspended else source) != pop:
+    if (source.inner if suspended else source) not in (pop, stack.Trace(pop)):
         raise NoPlan(pipeline)
     spawns: list[int] = []
     operations = _operations(pipeline, spawns)
-    if not suspended or not _resamples(operations):
+    if not suspended or not (_resamples(operations) or _moves(operations)):
         return Plan(math.prod(spawns), operations if not suspended else (), Pauses.NEVER)
     pauses = Pauses.AT_STATIONS if source.aligned else Pauses.AT_SCORES
     match operations:
@@ -113,16 +133,24 @@ def plan_of(pipeline: stack.InferenceTransformation[Any, Any]) -> Plan:
     return Plan(math.prod(spawns), operations, pauses)
 
 
-def _operations(step: Any, spawns: list[int]) -> tuple[Operation, ...]:
-    """Read the pipeline backwards, so that `spawns` holds those that come after each step."""
+def _operations(step: Any, spawns: list[int], paused: bool = False) -> tuple[Operation, ...]:
+    """Read the pipeline backwards, so that `spawns` holds those that come after each step.
+
+    `paused` says that the step acts on the first segment of a `Sus`.
+    """
     islands = math.prod(spawns)
     kind = type(step)  # a subclass may have an `apply` of its own
-    if kind is stack.Identity:
+    if kind in (stack.Identity, stack.Marginal):
         return ()
     if kind is stack.Chain:
-        return _in_sequence(step.steps, spawns)
+        return _in_sequence(step.steps, spawns, paused)
     if kind is stack.TmapFirst:
-        return _operations(step.inner, spawns)
+        return _operations(step.inner, spawns, paused=True)
+    if kind is stack.Tmap and type(step.source) is stack.Trace:
+        return _operations(step.inner, spawns, paused)
+    if kind is stack.Move:
+        window = step.window and int(step.window)
+        return (Move(int(step.steps), window, not paused),) if step.steps else ()
     if kind is stack.Spawn:
         spawns.append(step.count)
         return ()
@@ -135,21 +163,22 @@ def _operations(step: Any, spawns: list[int]) -> tuple[Operation, ...]:
     if kind not in (stack.Repeat, stack.UntilDone, stack.Align):
         raise NoPlan(step)
     inner_spawns = [islands]
-    body = _operations(step.inner if kind is stack.Align else step.step, inner_spawns)
+    inner, paused = (step.inner, True) if kind is stack.Align else (step.step, paused)
+    body = _operations(inner, inner_spawns, paused)
     if kind is stack.Repeat:
         if len(inner_spawns) == 1:
             return (Loop(body, step.times),)
-        return _in_sequence([step.step] * step.times, spawns)
+        return _in_sequence([step.step] * step.times, spawns, paused)
     if len(inner_spawns) > 1 or islands > 1:
         raise NoPlan(step)
     if kind is stack.UntilDone:
         return (Loop(body, None),)
-    resamples = tuple(operation for operation in body if isinstance(operation, Resample))
+    resamples = tuple(operation for operation in body if isinstance(operation, Resample | Move))
     if resamples != body:
         raise NoPlan(step)
     return (Align(resamples),)
 
 
-def _in_sequence(steps: Sequence[Any], spawns: list[int]) -> tuple[Operation, ...]:
-    parts = [_operations(step, spawns) for step in reversed(steps)]
+def _in_sequence(steps: Sequence[Any], spawns: list[int], paused: bool) -> tuple[Operation, ...]:
+    parts = [_operations(step, spawns, paused) for step in reversed(steps)]
     return tuple(operation for part in reversed(parts) for operation in part)

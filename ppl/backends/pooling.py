@@ -17,13 +17,14 @@ def _given(value: T) -> T:
     return value
 
 
-def detached(particles: Particles) -> Particles:
-    """With everything read out of the population, so that it can be pickled."""
-    return particles._replace(
-        part=None,
-        values=functools.partial(_given, particles.values()),
-        sites={name: functools.partial(_given, read()) for name, read in particles.sites.items()},
-    )
+def detached(runs: T) -> T:
+    """A named tuple that can be pickled: `values` and `sites` read out, other closures dropped."""
+    held: Any = runs
+    fields: dict[str, Any] = {name: None for name in held._fields if callable(getattr(held, name))}
+    fields["values"] = functools.partial(_given, held.values())
+    fields["sites"] = {name: functools.partial(_given, read()) for name, read in held.sites.items()}
+    read_out: T = held._replace(**fields)
+    return read_out
 
 
 def pooled(replicates: Sequence[Particles]) -> Particles:

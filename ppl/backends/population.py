@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable
 import numpy as np
 
 from ppl.backends.outcome import Column, Visits
-from ppl.backends.plan import Loop
+from ppl.backends.plan import Loop, Move
 from ppl.errors import Line
 from ppl.lang.addresses import Station
 from ppl.numerics.arrays import Floats, Ints
@@ -32,6 +32,10 @@ class Population(ABC):
     last_ess: float | None = None
     """The effective size just before the whole population was last resampled."""
 
+    def __init__(self) -> None:
+        self.ess_by_step: list[float] = []
+        """The effective size wherever resampling was considered."""
+
     def __len__(self) -> int:
         return len(self.log_weights)
 
@@ -52,6 +56,10 @@ class Population(ABC):
     def run_fused(self, loop: Loop, most: int) -> int:
         """Run up to `most` whole iterations of the loop in one go, if possible, and count them."""
         return 0
+
+    def move(self, move: Move, slots: Ints | None = None) -> None:
+        """Take MH steps on the particles in these slots (by default all)."""
+        raise TypeError("these particles keep no choices, so they cannot be moved")
 
     def ancestors(self, resampler: Resampler, weights: Floats, uniforms: Floats) -> object:
         return resampler(weights.copy(), uniforms)
@@ -84,6 +92,10 @@ class Population(ABC):
 
     @abstractmethod
     def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]: ...
+
+    @abstractmethod
+    def take_sites(self, slots: Ints) -> dict[str, Callable[[], Visits]]:
+        """These particles' visits so far, to be read at once. All particles then forget theirs."""
 
     @abstractmethod
     def scout(self) -> "Population | None":

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.backends.outcome import Column, Visits
+from ppl.backends.pooling import joined
+from ppl.backends.progress import SILENT, Progress
 from ppl.errors import InferenceWarning, ModelError, user_line
 from ppl.kernels import Kernel, State
 from ppl.kernels.run import keep
-from ppl.numerics.streams import Stream
 from ppl.results import ChainPosterior, Site
 
 _NAMES_SHOWN = 8
@@ -28,6 +29,8 @@ class Draws(NamedTuple):
     sites: dict[str, Callable[[], Visits]]
     tallies: dict[str, tuple[int, int]]
     backend: str
+    resume: "Callable[[int, Progress], Draws] | None" = None
+    """Gives the same chain with so many draws in all, while its state is in this process."""
 
 
 def checked_init(init: Any) -> Mapping[str, Any]:
@@ -38,14 +41,30 @@ def checked_init(init: Any) -> Mapping[str, Any]:
     return init or {}
 
 
-def drawn(state: State, kernel: Kernel, draws: int) -> Draws:
+def drawn(state: State, kernel: Kernel, draws: int, progress: Progress = SILENT) -> Draws:
     """One draw after each sweep. Ctrl-C ends it early, with fewer."""
     rows: list[int] = []
-    with _deferred_interrupt() as interrupts:
-        while len(rows) < draws and not (interrupts and rows):
-            kernel.move(state)
-            rows.append(state.engine.run(keep, state.run))
-    return Draws(len(rows), *state.engine.results(rows), state.take_tallies(), state.engine.backend)
+    tallies: dict[str, tuple[int, int]] = {}
+    intact = True
+
+    def resume(draws: int, progress: Progress) -> Draws:
+        nonlocal intact
+        if not intact:
+            raise ModelError("this chain was stopped in mid-sweep, so it cannot go on. Fit again.")
+        intact = False
+        with _deferred_interrupt() as interrupts:
+            while len(rows) < draws and not (interrupts and rows):
+                kernel.move(state)
+                rows.append(state.engine.run(keep, state.run))
+                progress.update()
+        intact = True
+        for move, (accepted, tried) in state.take_tallies().items():
+            before = tallies.get(move, (0, 0))
+            tallies[move] = before[0] + accepted, before[1] + tried
+        kept, engine = rows[:draws], state.engine
+        return Draws(len(kept), *engine.results(kept), dict(tallies), engine.backend, resume)
+
+    return resume(draws, progress)
 
 
 @contextmanager
@@ -70,11 +89,11 @@ def _deferred_interrupt() -> Iterator[list[int]]:
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def run_chains(chain: Callable[[int], Draws], root: Stream, chains: int, draws: int) -> list[Draws]:
+def run_chains(chain: Callable[[int], Draws], starts: Sequence[int], draws: int) -> list[Draws]:
     """`chain` takes the start of its own random stream. After Ctrl-C, those that have draws."""
     done: list[Draws] = []
     try:
-        for start in root.child_starts(chains).tolist():
+        for start in starts:
             done.append(chain(start))
             if done[-1].size < draws:
                 break
@@ -96,7 +115,7 @@ def posterior_of_chains(done: Sequence[Draws], chains: int, draws: int) -> Chain
     moves = dict.fromkeys(move for chain in done for move in chain.tallies)
     counts = {move: np.sum([c.tallies.get(move, (0, 0)) for c in done], axis=0) for move in moves}
     posterior: ChainPosterior[Any] = ChainPosterior(
-        values=lambda: _joined([chain.values()[:size] for chain in done]),
+        values=lambda: joined([chain.values()[:size] for chain in done]),
         sites={name: functools.partial(_site, done, name, size) for name in names},
         chains=len(done),
         draws=size,
@@ -116,16 +135,8 @@ def warn(message: str) -> None:
     warnings.warn_explicit(message, InferenceWarning, *user_line())
 
 
-def _joined(columns: Sequence[Column]) -> Column:
-    arrays = [column for column in columns if isinstance(column, np.ndarray)]
-    if len(arrays) == len(columns) and len({array.shape[1:] for array in arrays}) == 1:
-        return np.concatenate(arrays)
-    flat = (c.tolist() if isinstance(c, np.ndarray) and c.ndim == 1 else c for c in columns)
-    return [value for column in flat for value in column]
-
-
 def _site(done: Sequence[Draws], name: str, size: int) -> Site:
     visits = [chain.sites[name]() if name in chain.sites else None for chain in done]
     counts = [one.counts[:size] if one else np.zeros(size, np.int64) for one in visits]
-    flat = _joined([one.flat[: count.sum()] for one, count in zip(visits, counts) if one])
+    flat = joined([one.flat[: count.sum()] for one, count in zip(visits, counts) if one])
     return Site(flat, np.concatenate(counts), any(one.repeats for one in visits if one))

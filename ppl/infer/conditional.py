@@ -22,7 +22,7 @@ from ppl.results import ChainPosterior
 
 A = TypeVar("A")
 
-_STEPS_IN_A_DRAW = {"native": 60_000, "python": 0, "replay": 0}
+_STEPS_IN_A_DRAW = {"native": 16_000, "python": 0, "replay": 0}
 """The most particle-steps that warm-up will lengthen a draw of particle Gibbs to."""
 
 
@@ -115,10 +115,10 @@ def wide_chains(
 ) -> ChainPosterior[A]:
     sweeps = checked_count("draws", draws) + checked_count("warmup", warmup, 0)
     runs = checked_count("chains", chains) * sweeps * particles
-    root = Stream.from_seed(seed)
+    starts = Stream.from_seed(seed).child_starts(chains).tolist()
 
     def job(new_table: TableMaker) -> list[Draws]:
-        return run_chains(lambda start: chain(new_table(start)), root, chains, draws)
+        return run_chains(lambda start: chain(new_table(start)), starts, draws)
 
     done = with_tables(job, Prepared(m, max_steps), backend, runs, wide=True, names=watched)
     posterior = posterior_of_chains(done, chains, draws)

@@ -21,12 +21,24 @@ def importance(
     m: Model[A, Any],
     particles: int = 10_000,
     *,
+    replicates: int = 1,
+    jobs: int | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Posterior[A]:
     """Draw each site from its proposal, or else its prior, and weigh each run by its scores."""
-    return run(Pop(Sampler()).spawn(particles), m, seed=seed, backend=backend, max_steps=max_steps)
+    return run(
+        Pop(Sampler()).spawn(particles),
+        m,
+        replicates=replicates,
+        jobs=jobs,
+        seed=seed,
+        backend=backend,
+        progress=progress,
+        max_steps=max_steps,
+    )
 
 
 def prior(
@@ -35,8 +47,11 @@ def prior(
     *,
     seed: Seed = None,
     backend: Backend = "auto",
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Posterior[A]:
     """Run the model forward, ignoring its observations, scores, conditions and proposals."""
     plan = attrs.evolve(plan_of(Pop(Sampler()).spawn(draws)), weighted=False)
-    return posterior_of(run_plan(plan, Prepared(m, max_steps), seed, backend))
+    drawn = posterior_of(run_plan(plan, Prepared(m, max_steps), seed, backend, progress))
+    drawn.basis = "prior"
+    return drawn

@@ -1,5 +1,6 @@
 """Metropolis-Hastings."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -7,7 +8,8 @@ from ppl.backends.choice import Backend
 from ppl.backends.size import step_cost
 from ppl.backends.tables import TableMaker, with_tables
 from ppl.errors import ModelError
-from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains, warn
+from ppl.infer.chain_jobs import Order, fit_chains
+from ppl.infer.chains import Draws, checked_init, drawn, run_chains, warn
 from ppl.kernels import Kernel, State, blocks, cycle, joint, pairs, random_walk, whole_run
 from ppl.kernels.local import checked_count
 from ppl.kernels.overflow import Overflows
@@ -18,7 +20,7 @@ from ppl.kernels.warmup import warm_up
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
 from ppl.lang.prepared import Prepared
-from ppl.numerics.streams import Seed, Stream
+from ppl.numerics.streams import Seed
 from ppl.results import ChainPosterior
 
 A = TypeVar("A")
@@ -39,6 +41,8 @@ def mh(
     init: Mapping[str, Any] | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    jobs: int | None = None,
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> ChainPosterior[A]:
     """Markov chains over the model's runs. Each draw follows one sweep of the kernel.
@@ -50,9 +54,8 @@ def mh(
     warmup, init = checked_count("warmup", warmup, 0), checked_init(init)
     chosen = DEFAULT_KERNEL if kernel is None else kernel
     require_kernel(chosen, "infer.mh")
-    prepared, root = Prepared(m, max_steps), Stream.from_seed(seed)
 
-    def job(new_table: TableMaker) -> list[Draws]:
+    def job(prepared: Prepared, order: Order, new_table: TableMaker) -> list[Draws]:
         sought, found = set[str | None](), set[str | None]()
         overflows = Overflows()
 
@@ -60,10 +63,11 @@ def mh(
             overflows.watch(table := new_table(start))
             state = State(started(table, init, overflows))
             state.names_sought, state.names_found = sought, found
-            warm_up(state, chosen, warmup, _affordable(state, prepared) if kernel is None else 0)
-            return drawn(state, chosen, draws)
+            most_steps = _affordable(state, prepared) if kernel is None else 0
+            warm_up(state, chosen, warmup, most_steps, order.progress.update)
+            return drawn(state, chosen, order.draws, order.progress)
 
-        done = run_chains(chain, root, chains, draws)
+        done = run_chains(chain, order.starts, order.draws)
         if missing := sorted(name for name in sought - found if name):
             raise ModelError(
                 f"the kernel moves {missing[0]!r}, but no run sampled a site of that name. "
@@ -73,8 +77,21 @@ def mh(
             warn(overflows.describe())
         return done
 
-    done = with_tables(job, prepared, backend, chains * (warmup + draws))
-    return posterior_of_chains(done, chains, draws)
+    def work(order: Order) -> list[Draws]:
+        prepared, runs = Prepared(m, max_steps), chains * (warmup + draws)
+        return with_tables(functools.partial(job, prepared, order), prepared, order.backend, runs)
+
+    return fit_chains(
+        work,
+        m,
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        seed=seed,
+        backend=backend,
+        jobs=jobs,
+        progress=progress,
+    )
 
 
 def _affordable(state: State, prepared: Prepared) -> float:

@@ -61,7 +61,7 @@ def predict(
         _check_kept(post, runs, fitted, prepared)
     sites = sites_of([run.records for run in runs], Repeating(prepared.model))
     kept, values = [run.kept for run in runs], [run.value for run in runs]
-    return Posterior(
+    predicted: Posterior[A] = Posterior(
         values=lambda: values,
         log_weights=np.zeros(draws),
         sites={
@@ -73,6 +73,8 @@ def predict(
         backend=used,
         resampled=post is not None and post.ess < np.inf,
     )
+    predicted.basis = "prior" if post is None else "predictive"
+    return predicted
 
 
 def _fitted(post: object, draws: int, generator: np.random.Generator) -> FittedRuns:

@@ -8,7 +8,16 @@ from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
 from ppl.numerics.streams import Seed
 from ppl.results import Posterior
-from ppl.stack import Pop, Resampler, Sampler, Sus, until_done
+from ppl.stack import (
+    InferenceTransformation,
+    Pop,
+    Resampler,
+    Sampler,
+    Sus,
+    resample_move,
+    until_done,
+)
+from ppl.stack.transformation import checked_count
 
 A = TypeVar("A")
 
@@ -19,17 +28,41 @@ def smc(
     *,
     resampling: str | Resampler = "systematic",
     ess_threshold: float = 0.5,
+    moves: int = 0,
+    window: int | None = None,
+    replicates: int = 1,
+    jobs: int | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> Posterior[A]:
     """A particle filter that resamples wherever the particles stand at the same station.
 
     It resamples when the effective size is below `ess_threshold` times the number of particles
     there: 1 means always, and 0 never.
+
+    With `moves`, each particle then takes that many single-site MH steps, at every station. They
+    cost time in proportion to the run so far, unless a `window` confines them to the choices that
+    have at most that many scores after them.
     """
-    pop = Pop(Sampler())
-    sus = Sus(pop, aligned=True)
-    step = sus.align(pop.resample(scheme=resampling, ess_threshold=ess_threshold))
-    pipeline = sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
-    return run(pipeline, m, seed=seed, backend=backend, max_steps=max_steps)
+    pipeline: InferenceTransformation[Any, Pop[Sampler]]
+    if checked_count(moves, "moves", least=0):
+        pipeline = resample_move(Sampler(), particles, moves, window, resampling, ess_threshold)
+    elif window is not None:
+        raise ValueError("window confines the moves, but there are none. Pass moves=1 or more.")
+    else:
+        pop = Pop(Sampler())
+        sus = Sus(pop, aligned=True)
+        step = sus.align(pop.resample(scheme=resampling, ess_threshold=ess_threshold))
+        pipeline = sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
+    return run(
+        pipeline,
+        m,
+        replicates=replicates,
+        jobs=jobs,
+        seed=seed,
+        backend=backend,
+        progress=progress,
+        max_steps=max_steps,
+    )

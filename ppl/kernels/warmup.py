@@ -1,6 +1,7 @@
 """Warm a chain up, and settle how long its sweeps are to be."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl.kernels.moves import first_index
@@ -21,7 +22,13 @@ class Watch(NamedTuple):
     sums: Memory
 
 
-def warm_up(state: State, kernel: Kernel, sweeps: int, most_steps: float = 0) -> None:
+def warm_up(
+    state: State,
+    kernel: Kernel,
+    sweeps: int,
+    most_steps: float = 0,
+    swept: Callable[[], None] = lambda: None,
+) -> None:
     """While the chain mixes slowly, its effort grows, up to about `most_steps` steps a sweep."""
     engine, run = state.engine, state.run
     watch = Watch(engine.ints(), engine.floats())
@@ -31,6 +38,7 @@ def warm_up(state: State, kernel: Kernel, sweeps: int, most_steps: float = 0) ->
     for sweep in range(1, sweeps + 1):
         state.warmup_left = sweeps - sweep + 1
         kernel.move(state)
+        swept()
         size += (run.facts[SIZE] - size) / min(sweep, window)
         state.length = max(1, round(size))
         if most_steps:

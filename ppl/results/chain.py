@@ -26,6 +26,8 @@ _RARELY_REACHED = 0.1
 class ChainPosterior(Posterior[A]):
     """Equally weighted draws: `chains` chains of `draws` each, one chain after another."""
 
+    extender: "Callable[[int], ChainPosterior[A]] | None" = None
+
     def __init__(
         self,
         *,
@@ -51,6 +53,18 @@ class ChainPosterior(Posterior[A]):
         self.draws = draws
         self.acceptance = dict(acceptance)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"extender": None}
+
+    def extended(self, draws: int) -> "ChainPosterior[A]":
+        """The same chains, each with so many more draws, as if they had been asked for at first."""
+        if self.extender is None:
+            raise ValueError(
+                "the state of these chains was not kept, so they cannot go on. Run them again with "
+                "the same seed and more draws."
+            )
+        return self.extender(draws)
+
     @property
     def ess(self) -> float:
         """The least bulk effective size of any number in the return value or the sites."""
@@ -67,6 +81,24 @@ class ChainPosterior(Posterior[A]):
         return self._quantity(name).map(
             lambda part, sample: sample.reach * self._diagnose(convergence.bulk_ess, part, sample)
         )
+
+    def update_rate(self, name: str | None = None) -> Any:
+        """The share of successive draws that differ, shaped like `mean(name)`."""
+        return self._between_draws(name, np.not_equal)
+
+    def squared_jump(self, name: str | None = None) -> Any:
+        """The mean squared change between successive draws, shaped like `mean(name)`."""
+        return self._between_draws(name, lambda old, new: (new.astype(float) - old) ** 2)
+
+    def _between_draws(self, name: str | None, change: Callable[[Any, Any], Any]) -> Any:
+        def of_part(part: Any, sample: Sample) -> Any:
+            runs = np.arange(len(part)) if sample.runs is None else sample.runs
+            later = 1 + np.flatnonzero((np.diff(runs) == 1) & (runs[1:] % self.draws > 0))
+            if not len(later):
+                return np.full(part.shape[1:], np.nan)[()]
+            return change(part[later - 1], part[later]).mean(axis=0)
+
+        return self._quantity(name).map(of_part)
 
     def unconverged(self, *, r_hat: float = HIGHEST_R_HAT, ess: float = LOWEST_ESS) -> list[str]:
         """The names with an R-hat above `r_hat` or an effective size below `ess`, at any visit.

@@ -14,9 +14,11 @@ from ppl.measure import Mass
 from ppl.numerics.arrays import Floats
 from ppl.numerics.weights import LogFloat, Weight, log_of
 from ppl.results.columns import Array, as_objects, pack, read_only
+from ppl.results.fitted import FittedRuns
 from ppl.results.lazy import Lazy
 from ppl.results.posterior import Posterior
 from ppl.results.quantity import Quantity, Sample
+from ppl.results.site import Site
 from ppl.results.statistics import normalised
 from ppl.results.summary import Precision
 
@@ -53,6 +55,7 @@ class ExactPosterior(Posterior[A]):
         log_scale: int = 0,
         extinction: Line | None = None,
         joint: Callable[[], Posterior[A]] | None = None,
+        draw_runs: Callable[[int, np.random.Generator], dict[str, Site]] | None = None,
     ) -> None:
         """`marginals` gives a site's unnormalised mass at each visit; `joint` lists whole runs.
 
@@ -65,7 +68,7 @@ class ExactPosterior(Posterior[A]):
         self.unexplored = unexplored
         self._marginals = {name: Lazy(visits) for name, visits in marginals.items()}
         self._repeating = frozenset(repeating)
-        self._joint = joint
+        self._joint, self._draw_runs = joint, draw_runs
         super().__init__(
             values=lambda: list(mass),
             log_weights=_log_weights(mass),
@@ -79,7 +82,7 @@ class ExactPosterior(Posterior[A]):
 
     def __getstate__(self) -> dict[str, Any]:
         """Pickling must not list every run."""
-        return vars(self) | {"_joint": None}
+        return super().__getstate__() | {"_joint": None, "_draw_runs": None}
 
     @cached_property
     def weights(self) -> Array:
@@ -117,6 +120,12 @@ class ExactPosterior(Posterior[A]):
         if self._joint is None:
             raise ValueError("this posterior cannot list whole runs. Use marginal(name).")
         return self._joint()
+
+    def whole_runs(self, count: int, generator: np.random.Generator) -> FittedRuns:
+        self._require_runs()
+        if self._draw_runs is None:
+            raise ValueError("this posterior has lost its whole runs. Run infer.exact again.")
+        return FittedRuns(self._draw_runs(count, generator), np.arange(count))
 
     def _quantity(self, name: str | None) -> Quantity:
         if name is None:

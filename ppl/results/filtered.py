@@ -1,6 +1,6 @@
 """The result of filtering, after one observation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from ppl.errors import Line
@@ -8,10 +8,13 @@ from ppl.numerics.arrays import Floats
 from ppl.numerics.weights import effective_size, scaled
 from ppl.results.posterior import Posterior
 from ppl.results.site import Site
+from ppl.results.summary import Basis
 
 
 class FilteredPosterior(Posterior[Any]):
     """Each name's latest value, given the observations up to and including number `step`."""
+
+    basis: Basis = "filtered"
 
     def __init__(
         self,
@@ -48,7 +51,3 @@ class FilteredPosterior(Posterior[Any]):
 
     def _facts(self) -> str:
         return f"step {self.step:,}, {super()._facts()}"
-
-    def _remarks(self) -> Iterator[str]:
-        yield "Each name's latest value, given the data up to this step: filtered, not smoothed."
-        yield from super()._remarks()

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from ppl.numerics.arrays import Floats
 from ppl.results import statistics
 from ppl.results.collapse import FEW_DRAWS
 from ppl.results.columns import Column, tally
 from ppl.results.extras import require
 from ppl.results.quantity import Quantity, Sample
-from ppl.results.summary import INTERVAL, Judge, Row, describe
+from ppl.results.summary import INTERVAL, Basis, Judge, Row, describe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,13 +84,13 @@ def _distribution(sample: Sample, judge: Judge, axes: "Axes") -> None:
         axes.set_xlabel(f"collapsed (effective size {ess:.1f}): use more particles", color=_ALARM)
 
 
-def _band(rows: dict[int, Row], unit: str, axes: "Axes") -> None:
+def _band(rows: dict[int, Row], unit: str, basis: Basis, axes: "Axes") -> None:
     steps = np.array(list(rows))
     low, mean, high, collapsed = np.array(
         [(row.low, row.mean, row.high, row.collapsed) for row in rows.values()]
     ).T
     axes.fill_between(steps, low, high, alpha=0.3, linewidth=0, label=f"{INTERVAL:.0%} interval")
-    axes.plot(steps, mean, marker="." if len(steps) < 30 else "", label="mean given all the data")
+    axes.plot(steps, mean, marker="." if len(steps) < 30 else "", label=f"{basis} mean")
     if collapsed.any():
         flagged = np.where(collapsed, mean, np.nan)
         axes.plot(steps, flagged, ".-", ms=2, color=_ALARM, label="collapsed: use more particles")
@@ -101,7 +102,13 @@ def _band(rows: dict[int, Row], unit: str, axes: "Axes") -> None:
 def _sizes(rows: dict[int, Row], unit: str, axes: "Axes") -> None:
     axes.semilogy(list(rows), [row.ess for row in rows.values()])
     axes.axhline(FEW_DRAWS, color=_ALARM, linestyle=":")
-    axes.set(xlabel=unit, ylabel="effective size", ylim=(0.8, None))
+    axes.set(xlabel=unit, ylabel="effective size of this visit", ylim=(0.8, None))
+    axes.locator_params(axis="x", integer=True)
+
+
+def _filter_sizes(sizes: Floats, axes: "Axes") -> None:
+    axes.plot(sizes, marker="." if len(sizes) < 30 else "", linewidth=1)
+    axes.set(xlabel="step", ylabel="effective size before resampling", ylim=(0, None))
     axes.locator_params(axis="x", integer=True)
 
 
@@ -129,7 +136,9 @@ def _paths(quantity: Quantity) -> tuple[str, Iterable[tuple[str, int, Sample]]]:
     return "", ((title, 0, part) for title, part in parts)
 
 
-def _panels(quantity: Quantity, judge: Judge, chains: int | None, runs: int) -> Iterator[Panel]:
+def _panels(
+    quantity: Quantity, judge: Judge, chains: int | None, runs: int, basis: Basis
+) -> Iterator[Panel]:
     unit, parts = _paths(quantity)
     paths: dict[str, dict[int, Row]] = defaultdict(dict)
     for title, step, part in parts:
@@ -143,20 +152,28 @@ def _panels(quantity: Quantity, judge: Judge, chains: int | None, runs: int) -> 
             if chains and numeric:
                 yield title, partial(_traces, part, chains, runs)
     for title, rows in paths.items():
-        yield title, partial(_band, rows, unit)
+        yield title, partial(_band, rows, unit, basis)
         if any(np.isfinite(row.ess) for row in rows.values()):
             yield title, partial(_sizes, rows, unit)
 
 
-def plot(quantities: Iterable[Quantity], judge: Judge, chains: int | None, runs: int) -> "Figure":
+def plot(
+    quantities: Iterable[Quantity],
+    judge: Judge,
+    chains: int | None,
+    runs: int,
+    sizes: Floats,
+    basis: Basis,
+) -> "Figure":
     pyplot = require("matplotlib.pyplot")
     every_panel = (
         panel
         for quantity in quantities
         if quantity.visits
-        for panel in _panels(quantity, judge, chains, runs)
+        for panel in _panels(quantity, judge, chains, runs, basis)
     )
-    panels = list(islice(every_panel, _MOST_PANELS))
+    last: list[Panel] = [("the filter", partial(_filter_sizes, sizes))] * (len(sizes) > 1)
+    panels = [*islice(every_panel, _MOST_PANELS - len(last)), *last]
     if not panels:
         raise ValueError("there is nothing to plot. Return a value from the model, or name a site.")
     columns = min(2, len(panels))
@@ -168,4 +185,6 @@ def plot(quantities: Iterable[Quantity], judge: Judge, chains: int | None, runs:
         draw(axes)
     if next(every_panel, None):
         figure.suptitle(f"The first {_MOST_PANELS} panels. Choose others with plot(name, ...).")
+    elif basis != "smoothed":
+        figure.suptitle(f"{basis} distributions")
     return figure

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ppl.dist import Choice
 from ppl.errors import InferenceWarning, Line, ModelError
+from ppl.lang.model import Model
 from ppl.numerics.arrays import Floats
 from ppl.results import export, plots, statistics
 from ppl.results.collapse import (
@@ -22,16 +23,21 @@ from ppl.results.collapse import (
     origins_from_ties,
 )
 from ppl.results.columns import Array, Column, leaves, map_numbers, pack, unpack
+from ppl.results.extras import require
+from ppl.results.fitted import FittedRuns
 from ppl.results.lazy import Lazy
+from ppl.results.likelihood import NoLikelihood, pointwise
 from ppl.results.quantity import Quantity, Sample
 from ppl.results.site import Site
-from ppl.results.summary import INTERVAL, Precision, Summary, summarise
+from ppl.results.summary import INTERVAL, Basis, Precision, Summary, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
 A = TypeVar("A")
+
+_UNRELIABLE_ERROR = 0.5  # the estimate cannot pass 1, however far apart the replicates are
 
 
 class Posterior(Generic[A]):
@@ -41,6 +47,9 @@ class Posterior(Generic[A]):
     has an entry for each visit if the name can repeat, and is conditional on making that visit.
     """
 
+    model: Model[Any, Any] | None = None
+    """The model that was fitted, from which the pointwise log likelihood is computed."""
+    basis: Basis = "smoothed"
     _chains: int | None = None
 
     def __init__(
@@ -54,6 +63,8 @@ class Posterior(Generic[A]):
         backend: str,
         extinction: Line | None = None,
         resampled: bool = True,
+        ess_by_step: Sequence[float] = (),
+        log_evidence_se: float | None = None,
     ) -> None:
         """Takes the particles of positive weight only. Each callable is called once, if needed.
 
@@ -69,7 +80,14 @@ class Posterior(Generic[A]):
         self._extinction = extinction
         self._resampled = resampled
         self.log_evidence = log_evidence if len(log_weights) else -math.inf
+        self.log_evidence_se = log_evidence_se
+        """The standard error of `log_evidence`, if there were replicates to measure it by."""
+        self._ess_by_step = ess_by_step
         self.backend = backend
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Results must load where the model's code is not to be had."""
+        return vars(self) | {"model": None}
 
     @property
     def values(self) -> Any:
@@ -89,6 +107,11 @@ class Posterior(Generic[A]):
         """The effective sample size, before any last resampling."""
         self._require_runs()
         return self._ess
+
+    @property
+    def ess_by_step(self) -> Floats:
+        """The effective size at each point where a filter considered resampling, in order."""
+        return np.array(self._ess_by_step, float)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -144,14 +167,23 @@ class Posterior(Generic[A]):
 
     def plot(self, *names: str) -> "Figure":
         """A matplotlib figure of the named sites, or of everything."""
-        return plots.plot(self._quantities(names), self._judge, self._chains, len(self.weights))
+        sizes = self.ess_by_step[: 0 if names else None]
+        quantities = self._quantities(names)
+        return plots.plot(
+            quantities, self._judge, self._chains, len(self.weights), sizes, self.basis
+        )
 
     def to_pandas(self, *, weight: str = "weight") -> "DataFrame":
         """A row for each run: its probability in the column `weight`, then each of its numbers."""
         return export.to_pandas(self._tables(), self.weights.astype(float), weight)
 
-    def to_arviz(self, *, draws: int | None = None) -> Any:
-        """Equally weighted draws as ArviZ's `posterior` group. Weighted runs are resampled."""
+    def to_arviz(self, *, draws: int | None = None, log_likelihood: bool | None = None) -> Any:
+        """Equally weighted draws as ArviZ's `posterior` group. Weighted runs are resampled.
+
+        The `log_likelihood` group takes a run of the model for each draw. By default it is there
+        if it can be computed; True raises if it cannot, and False saves the time.
+        """
+        require("arviz")
         if self._chains and draws is not None:
             raise ValueError("chains are exported whole, so leave out draws=; thin them in ArviZ")
         exact = self._ess == math.inf
@@ -163,7 +195,23 @@ class Posterior(Generic[A]):
         facts: dict[str, Any] = {"backend": self.backend}
         if self.log_evidence is not None:
             facts["log_evidence"] = self.log_evidence
-        return export.to_arviz(self._tables(), runs, self._chains or 1, facts)
+        terms = None
+        if log_likelihood or (log_likelihood is None and self.model is not None):
+            try:
+                terms = pointwise(self.model, self._read_sites(), runs)
+            except NoLikelihood as error:
+                if log_likelihood:
+                    raise
+                facts["no_log_likelihood"] = str(error)
+        return export.to_arviz(self._tables(), runs, self._chains or 1, facts, terms)
+
+    def whole_runs(self, count: int, generator: np.random.Generator) -> FittedRuns:
+        """The named values of so many equally weighted runs."""
+        runs = export.equally_weighted(self.weights.astype(float), count, generator)
+        return FittedRuns(self._read_sites(), runs)
+
+    def _read_sites(self) -> dict[str, Site]:
+        return {name: site.value for name, site in self._sites.items()}
 
     def __repr__(self) -> str:
         return repr(self._summary((), INTERVAL, brief=True))
@@ -178,15 +226,26 @@ class Posterior(Generic[A]):
             return Summary(f"{kind}: log evidence -inf. Every run has weight zero{where}.", (), ())
         heading = f"{kind}: {self._facts()}, {self.backend} back end"
         quantities = self._quantities(names)
-        return summarise(heading, quantities, self._judge, self._remarks(), interval, brief)
+        return summarise(
+            heading, quantities, self._judge, self._remarks(), interval, brief, self.basis
+        )
 
     def _facts(self) -> str:
         evidence = "" if self.log_evidence is None else f", log evidence {self.log_evidence:.4f}"
+        if self.log_evidence_se is not None:
+            evidence += f" (standard error {self.log_evidence_se:.2g})"
         return f"{len(self.weights):,} particles, effective size {self.ess:,.0f}{evidence}"
 
     def _remarks(self) -> Iterator[str]:
         if self.ess < FEW_DRAWS:
             yield "Few particles carry the weight, so every figure is rough. Use more particles."
+        elif len(sizes := self.ess_by_step) and sizes.min() < FEW_DRAWS:
+            yield (
+                f"The filter's effective size fell to {sizes.min():.1f} at step {sizes.argmin()}, "
+                "so the evidence may be rough. Measure its error with replicates=."
+            )
+        if self.log_evidence_se is not None and self.log_evidence_se > _UNRELIABLE_ERROR:
+            yield "A few replicates carry the evidence and its error is understated. Add particles."
 
     def _judge(self, sample: Sample) -> Precision:
         """How far to trust the figures of a sample of scalars."""
@@ -196,9 +255,10 @@ class Posterior(Generic[A]):
         return Precision(min(size, self.ess), collapsed=is_collapsed(size, sample))
 
     def _tables(self) -> Iterator[export.Table]:
-        everyone = Site(self.values, np.ones(len(self.weights), np.int64))
-        sites = {name: site.value for name, site in self._sites.items()}
-        for name, site in {self._return_label: everyone, **sites}.items():
+        sites, returned = self._read_sites(), {}
+        if None in self._everything():
+            returned[self._return_label] = Site(self.values, np.ones(len(self.weights), np.int64))
+        for name, site in (returned | sites).items():
             if name in sites:
                 self._checked_quantity(name, stacklevel=5)
             for label, flat in leaves(site.flat, name):
@@ -235,8 +295,11 @@ class Posterior(Generic[A]):
         return self._sites[name].value.weighted(name, self._log_weights)
 
     def _quantities(self, names: Sequence[str]) -> list[Quantity]:
-        everything: list[str | None] = [None, *self.names]
-        return [self._quantity(name) for name in names or everything]
+        return [self._quantity(name) for name in names or self._everything()]
+
+    def _everything(self) -> Sequence[str | None]:
+        """None stands for the return value."""
+        return [None, *self.names]
 
     def _checked_quantity(self, name: str | None, stacklevel: int = 3) -> Quantity:
         """Warns the public method's caller of a collapse, which strikes the first visit first."""

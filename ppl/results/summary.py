@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from html import escape
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -20,6 +20,15 @@ if TYPE_CHECKING:
 INTERVAL = 0.9
 _ENDS = 3
 _COMMONEST = 5
+
+Basis: TypeAlias = Literal["smoothed", "filtered", "prior", "predictive"]
+"""Which data the figures are conditional on."""
+_BASES: dict[Basis, str] = {
+    "smoothed": "Each visit is conditional on all the data: smoothed, not filtered.",
+    "filtered": "Each name's latest value, given the data up to this step: filtered, not smoothed.",
+    "prior": "These draws are from the prior: no data is used.",
+    "predictive": "Fitted sites are smoothed; observations and all other draws are simulated.",
+}
 
 
 class Precision(NamedTuple):
@@ -154,6 +163,7 @@ def summarise(
     warnings: Iterable[str],
     interval: float,
     brief: bool,
+    basis: Basis,
 ) -> Summary:
     """A brief summary has only the ends of long paths and arrays, and computes nothing else."""
     rows: list[Row] = []
@@ -177,8 +187,8 @@ def summarise(
             notes.append(collapse_message(collapsed[0].label, collapsed[0].ess))
         if not quantity.visits:
             notes.append(f"{quantity.name}: no run reached this site.")
-    if has_path:
-        notes.append("Each visit is conditional on all the data: smoothed, not filtered.")
+    if has_path or basis != "smoothed":
+        notes.append(_BASES[basis])
     if shortened:
         notes.append("Only the first and last rows of long paths are shown; summary() has all.")
     return Summary(heading, tuple(rows), (*notes, *warnings), interval)

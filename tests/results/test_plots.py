@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from ppl import infer
+from ppl.examples import nile
 from tests.results.builders import autoregressive, chain, collapsed_path, path, posterior, site
 
 pytestmark = pytest.mark.usefixtures("pyplot")
@@ -57,3 +59,10 @@ def test_panels_left_out_are_admitted_and_can_be_chosen():
 def test_nothing_to_plot():
     with pytest.raises(ValueError, match="nothing to plot"):
         posterior([None]).plot()
+
+
+def test_a_filter_shows_its_effective_size_by_step(pyplot):
+    post = infer.smc(nile.level(nile.flows()[:9]), 100, seed=1)
+    (line,) = post.plot().axes[-1].lines
+    assert len(post.ess_by_step) == 9
+    assert line.get_ydata().tolist() == post.ess_by_step.tolist()

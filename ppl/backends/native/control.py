@@ -82,6 +82,8 @@ class Workspace(NamedTuple):
     """For each block: the log of its scale, its total weight, and the total of the squares."""
     summary: Floats
     """At the last resampling: each offspring's log weight, and the effective size."""
+    sizes: Floats
+    """The effective size in each round, or 0 if it was not measured."""
     # Addresses of functions.
     advance: int
     weigh: int

@@ -10,9 +10,9 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from numba.extending import register_jitable
 
+from ppl.backends.native.caching import cached_kernel
 from ppl.backends.native.control import (
     ADVANCE,
     BLOCK,
@@ -59,7 +59,7 @@ def _do_share(job: int, control: Ints, w: Workspace) -> None:
         w.log_weights[first:stop] = w.summary[0]
 
 
-@njit(cache=True, nogil=True)
+@cached_kernel(nogil=True)
 def serve(control: Ints, w: Workspace) -> None:
     """Do each job that is posted, until told to quit."""
     control, w = borrowed((control, w))
@@ -89,7 +89,7 @@ def _do_all(job: int, controls: Ints, w: Workspace) -> None:
             call(w.yield_processor, 0, 0, 0, 0)
 
 
-def _is_due(threshold: float, w: Workspace) -> bool:
+def _is_due(threshold: float, step: int, w: Workspace) -> bool:
     """If so, put the weights on one scale, and note the offspring's log weight and the ESS."""
     top, total, squares, size = -math.inf, 0.0, 0.0, len(w.ancestors)
     for block in w.sums:
@@ -98,6 +98,7 @@ def _is_due(threshold: float, w: Workspace) -> bool:
         if block[0] > -math.inf:
             factor = 1.0 if block[0] == top else math.exp(block[0] - top)
             total, squares = total + factor * block[1], squares + factor * factor * block[2]
+    w.sizes[step] = total * total / squares if total else 0.0
     if total == 0 or not (threshold == 1 or total * total < threshold * size * squares):
         return False
     for index, block in enumerate(w.sums):
@@ -128,7 +129,7 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
     # numba's cache notices changes to this file and to closures, so other source goes in one.
     version = inspect.getsource(resampling) + inspect.getsource(commit) + repr([*Field, *Status])
 
-    @njit(cache=True, nogil=True, error_model="numpy")
+    @cached_kernel(nogil=True, error_model="numpy")
     def drive(controls: Ints, stages: Ints, most: int, threshold: float, w: Workspace) -> int:
         """Go round the stages, from where the last call stopped. Any thread may need attention."""
         controls, w = borrowed((controls, w))
@@ -141,7 +142,10 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
                     if controls[thread, Field.STATUS.value] != Status.OK.value:
                         return int(controls[thread, Field.STATUS.value])
                 commit(controls, w.common)
-            elif stage == DECIDE and (control[Field.HAS_HUGE.value] or not _is_due(threshold, w)):
+            elif stage == DECIDE and (
+                control[Field.HAS_HUGE.value]
+                or not _is_due(threshold, control[Field.ROUNDS.value], w)
+            ):
                 following += 1
             elif stage == DECIDE:
                 call(w.draw_uniforms, control[Field.STREAMS.value], size, w.uniforms.ctypes.data, 0)

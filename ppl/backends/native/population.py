@@ -72,7 +72,9 @@ class Native(Population):
         self._prepared, self._plan, self._root = prepared, plan, stream
         program, inputs, self._objects = _widest_program(prepared, plan)
         self._program, self._advance = program, function_for(program.text)
-        threads = team.thread_count(plan.largest, len(inputs)) if program.lockstep else 1
+        # A filter returns to its caller at each step, and would start its threads anew each time.
+        steps = 1 if plan.pauses is Pauses.AT_OBSERVATIONS else len(inputs)
+        threads = team.thread_count(plan.largest, steps) if program.lockstep else 1
         self._controls = _aligned(threads, _padded(max(Field) + 1))
         self._control = control = self._controls[0]
         self._heap = Heap(program, inputs, plan.largest, control)
@@ -318,6 +320,15 @@ class Native(Population):
         if not len(slots):
             return {}
         return sites_of(self._decoder, np.asarray(self._read(DONE, _RECORDS, slots)), repeating)
+
+    def take_sites(self, slots: Ints) -> dict[str, Callable[[], Visits]]:
+        # Every stop saves the records first, and so in the same place.
+        place = next((stop.places[0] for stop in self._program.stops.values()), None)
+        if place is None or place.common or not len(slots):
+            return {}
+        lasts = self._columns[place.number][slots]
+        self._columns[place.number] = 0
+        return sites_of(self._decoder, lasts, ())
 
     def scout(self) -> Population | None:
         plan = Plan(1, (), self._plan.pauses)

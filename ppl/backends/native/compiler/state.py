@@ -102,7 +102,8 @@ class State:
 
     def meet(self, station: b.Meet) -> None:
         e = self.e
-        if e.pauses not in (Pauses.AT_STATIONS, Pauses.AT_NEEDED_STATIONS):
+        filtered = e.pauses is Pauses.AT_OBSERVATIONS and station.observed
+        if not filtered and e.pauses not in (Pauses.AT_STATIONS, Pauses.AT_NEEDED_STATIONS):
             return
         if station.observed and not self.lockstep:
             self._seen.set(e.number(self.seen()) + 1)
