@@ -476,7 +476,7 @@ def test_it_agrees_with_the_python_back_end(m):
     assert_agrees(m)
 
 
-@pytest.mark.filterwarnings("ignore:the weights have collapsed")  # as they must without resampling
+@pytest.mark.filterwarnings("ignore:.* collapsed")  # as 40 particles must, over 300 steps
 def test_a_long_run_survives_many_collections():
     @model
     def long_run(steps):

@@ -258,7 +258,7 @@ def test_a_series_keeps_the_defaults_of_pandas():
     @model
     def summarised(y):
         x = yield from sample(Normal(y.mean(), y.std()))
-        return x, y[1:].var(), np.std(y), y.max(), np.sum(y), y.values[2:].std()
+        return x, y[1:].var(), np.std(y), y.max(), np.sum(y), y.values[2:].std(), y.iloc[0]
 
     assert_agrees(summarised(pd.Series([0.5, math.nan, 2.0, 4.5], index=[3, 2, 1, 0])))
 

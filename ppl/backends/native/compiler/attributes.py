@@ -143,7 +143,7 @@ def _of_class(e: Emitter, cls: type, name: str, instance: Value) -> Value | None
 def _of_array(e: Emitter, array: Array, name: str) -> Value | None:
     if array.element and heap.arrays_in(array.element):
         return None  # a table of text, or one with gaps, is held row by row
-    if array.series and name in ("values", "iloc"):
+    if array.series and name in ("values", "T"):
         return attrs.evolve(array, series=False)
     if array.series and name in library.SERIES_METHODS:
         return Struct((Const(library.SERIES_METHODS[name]), array), Method)
@@ -159,6 +159,16 @@ def _of_array(e: Emitter, array: Array, name: str) -> Value | None:
         return arrays.transposed(e, array)
     function = library.ARRAY_METHODS.get(name)
     return function and Struct((Const(function), array), Method)
+
+
+def by_position(e: Emitter, series: Value, key: Value) -> Value:
+    """`series.iloc[key]`. Any key but an int would give a Series that goes by its labels."""
+    if not getattr(series, "series", False) or kind_of(key) != "int":
+        raise Unsupported(
+            "`.iloc` is compiled for one item of a Series that is an argument. "
+            "Pass each column to the model, and index it directly."
+        )
+    return sequences.subscript(e, series, key)
 
 
 def assign(e: Emitter, owner: Value, name: str, value: Value) -> None:

@@ -56,6 +56,8 @@ def _evaluate(e: Emitter, scope: "Scope", node: ast.expr) -> Value:
             return e.state.seen() if name == SEEN else scope.get(name)
         case ast.Attribute(owner, name):
             return attributes.get(e, value(owner), name)
+        case ast.Subscript(ast.Attribute(owner, "iloc"), key):
+            return attributes.by_position(e, value(owner), value(key))
         case ast.Subscript(owner, key):
             return sequences.subscript(e, value(owner), value(key))
         case ast.Slice(start, stop, step):
