@@ -4,7 +4,7 @@ from typing import Any
 
 from ppl.check.inputs import Checkable, computation_of, populations, variants
 from ppl.check.tables import rational, require_equal
-from ppl.stack import Chain, InferenceTransformation, K, Spawn, TmapFirst
+from ppl.stack import Chain, InferenceTransformation, K, Spawn, Tmap, TmapFirst
 from ppl.stack.transformation import require_transformation
 
 
@@ -44,6 +44,8 @@ def _after_spawning(step: InferenceTransformation[Any, Any]) -> InferenceTransfo
     """Drop a leading spawn, which would multiply the size of a ready-made population."""
     if isinstance(step, Chain) and len(step.steps) > 1:
         first = step.steps[0]
-        if isinstance(first.inner if isinstance(first, TmapFirst) else first, Spawn):
+        while isinstance(first, TmapFirst | Tmap):
+            first = first.inner
+        if isinstance(first, Spawn):
             return Chain(step.steps[1:])
     return step

@@ -19,6 +19,7 @@ from ppl.stack import (
     Pop,
     Repeat,
     Sus,
+    Trace,
     Weighted,
 )
 from ppl.stack.transformation import require_transformation
@@ -114,6 +115,8 @@ def _populations(
         below, segment = representation.inner, representation.segment(computation)
         shown = below.map(segment, lambda s: s.value if isinstance(s, Done) else Paused())
         return _populations(below, shown)
+    if isinstance(representation, Trace):
+        return _populations(representation.inner, representation.marginal().apply(computation))
     if isinstance(representation, Pop):
         lists: Mass[Any] = representation.inner.meaning(representation.unwrap(computation))
         return lists.map(tuple)

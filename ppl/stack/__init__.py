@@ -7,15 +7,19 @@ from ppl.stack.enumeration import Aggr, Enum
 from ppl.stack.interpret import interpret
 from ppl.stack.kinds import K
 from ppl.stack.listing import List
+from ppl.stack.pauses import Done, Yield
 from ppl.stack.population import Pop, Population
 from ppl.stack.population_steps import Resample, Spawn
 from ppl.stack.representation import InferenceRepresentation, ScoreRefusedError
 from ppl.stack.sampler import Sampler
 from ppl.stack.selection import Weighted, dwrand, dwsample
-from ppl.stack.sequential import UntilDone, smc, until_done
+from ppl.stack.sequential import UntilDone, resample_move, smc, until_done
 from ppl.stack.suspension import Sus
-from ppl.stack.suspension_steps import Advance, Align, Done, Finish, TmapFirst, Yield
+from ppl.stack.suspension_steps import Advance, Align, Finish, TmapFirst
 from ppl.stack.term import Flip, Return, Term
+from ppl.stack.trace import Trace
+from ppl.stack.trace_steps import Marginal, Move
+from ppl.stack.traces import Traced
 from ppl.stack.transformation import (
     Chain,
     Identity,
@@ -45,6 +49,8 @@ __all__ = [
     "K",
     "Lift",
     "List",
+    "Marginal",
+    "Move",
     "Pop",
     "Population",
     "Repeat",
@@ -59,6 +65,8 @@ __all__ = [
     "Term",
     "Tmap",
     "TmapFirst",
+    "Trace",
+    "Traced",
     "UntilDone",
     "W",
     "Weighted",
@@ -68,6 +76,7 @@ __all__ = [
     "identity",
     "interpret",
     "repeat",
+    "resample_move",
     "smc",
     "until_done",
 ]

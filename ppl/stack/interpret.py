@@ -94,7 +94,7 @@ class Interpreter(Generic[T]):
                 return self._then(representation.meet(station), now)
             case Sample():
                 with blaming(run.line):
-                    draw = representation.draw(message.proposal or message.dist)
+                    draw = representation.draw_at(message.proposal or message.dist, run.address)
                 return representation.bind(draw, lambda value: self._drawn(message, value, now))
         now = now._replace(replies=Reply(now.replies, None))
         if isinstance(message, Record | Observe) and message.name is not None:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from itertools import islice
 from typing import Any, Protocol, Self, SupportsFloat, TypeVar, cast
@@ -120,6 +120,10 @@ class InferenceRepresentation(Protocol):
         if self.is_exact:
             raise ModelError(f"{self!r} lists every outcome, but {dist!r} {fault}.")
         return self.simulate(dist.sample)
+
+    def draw_at(self, dist: Dist[A], address: Hashable, /) -> K[Self, A]:
+        """`draw`, with the address by which a `Trace` finds the choice in another run."""
+        return self.draw(dist)
 
     def simulate(self, function: Callable[[Rng], A], /) -> K[Self, A]:
         """Call `function` with a source of random numbers. Only a sampler can."""

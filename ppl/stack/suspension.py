@@ -1,16 +1,20 @@
 """The transformer that pauses a computation, so that steps can be taken between its scores."""
 
-from typing import Any, Generic, Self, SupportsFloat, TypeVar
+from collections.abc import Hashable
+from typing import Any, Generic, Self, SupportsFloat, TypeVar, overload
 
 import attrs
 
+from ppl.dist.base import Dist
 from ppl.lang.addresses import Station
 from ppl.measure.mass import Mass
 from ppl.stack.deferred import Deferred, Pure, Rest, followed_by, next_effect
 from ppl.stack.kinds import K
+from ppl.stack.pauses import Done, Yield
 from ppl.stack.population import Pop
 from ppl.stack.representation import InferenceRepresentation
-from ppl.stack.suspension_steps import Advance, Align, Done, Finish, TmapFirst, Yield
+from ppl.stack.suspension_steps import Advance, Align, Finish, TmapFirst
+from ppl.stack.trace import Trace
 from ppl.stack.transformation import InferenceTransformation
 from ppl.stack.transformer import InferenceTransformer
 
@@ -74,6 +78,9 @@ class Sus(Deferred, InferenceTransformer[T], Generic[T]):
     def lift(self, computation: K[T, A]) -> K[Self, A]:
         return self.wrap(_Lifted(computation))
 
+    def draw_at(self, dist: Dist[A], address: Hashable) -> K[Self, A]:
+        return self.lift(self.inner.draw_at(dist, address))
+
     def weigh(self, weight: SupportsFloat) -> K[Self, None]:
         return self.lift(self.inner.weigh(weight))
 
@@ -121,9 +128,17 @@ class Sus(Deferred, InferenceTransformer[T], Generic[T]):
         """Run on to the end."""
         return Finish(self)
 
+    @overload
     def align(
         self: "Sus[Pop[S]]", step: InferenceTransformation[Pop[S], Pop[S]]
-    ) -> InferenceTransformation["Sus[Pop[S]]", "Sus[Pop[S]]"]:
+    ) -> InferenceTransformation["Sus[Pop[S]]", "Sus[Pop[S]]"]: ...
+
+    @overload
+    def align(
+        self: "Sus[Trace[Pop[S]]]", step: InferenceTransformation[Trace[Pop[S]], Trace[Pop[S]]]
+    ) -> InferenceTransformation["Sus[Trace[Pop[S]]]", "Sus[Trace[Pop[S]]]"]: ...
+
+    def align(self, step: InferenceTransformation[Any, Any]) -> InferenceTransformation[Any, Any]:
         """Apply `step` to the particles at the earliest station, and advance only those."""
         return Align(self, step)
 

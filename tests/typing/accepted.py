@@ -8,6 +8,7 @@ from returns.maybe import Maybe
 
 from ppl import DiscreteProgram, Mass, Program, model, observe, sample, score
 from ppl.dist import Bernoulli, Categorical, Normal
+from ppl.messages import Address, Done, Observe, Run, Sample
 from ppl.stack import (
     Enum,
     InferenceRepresentation,
@@ -20,6 +21,8 @@ from ppl.stack import (
     Stream,
     Sus,
     Term,
+    Trace,
+    Traced,
     W,
     Weighted,
     dwrand,
@@ -27,6 +30,7 @@ from ppl.stack import (
     identity,
     interpret,
     repeat,
+    resample_move,
     smc,
     until_done,
 )
@@ -96,3 +100,23 @@ assert_type(Sus(Pop(Enum())).meaning(interpret(coin(), Sus(Pop(Enum())))), Mass[
 result = pipeline.apply(interpret(level([1.0]), sus))
 assert_type(result, K[Pop[Sampler], float])
 assert_type(Sampler().run(pop.unwrap(result), Stream(1)), Sequence[Weighted[float]])
+
+trace = Trace(pop)
+moving = Sus(trace)
+move = moving.tmap_first(trace.tmap(pop.resample()) >> trace.mh(2, window=5)) >> moving.advance()
+assert_type(moving, Sus[Trace[Pop[Sampler]]])
+assert_type(trace.traced(trace.lift(pop.flip())), K[Pop[Sampler], Traced[bool]])
+assert_type(
+    until_done(move) >> moving.align(trace.mh()) >> moving.finish() >> trace.marginal(),
+    InferenceTransformation[Sus[Trace[Pop[Sampler]]], Pop[Sampler]],
+)
+assert_type(resample_move(Enum(), 2), InferenceTransformation[Sus[Trace[Pop[Enum]]], Pop[Enum]])
+assert_type(
+    Trace(Sus(Enum())).tmap(to_enum), InferenceTransformation[Trace[Sus[Enum]], Trace[Enum]]
+)
+
+match Run(coin()).fork().resume():
+    case Sample(address) | Observe(address):
+        assert_type(address, Address)
+    case finished:
+        assert_type(finished, Done[bool])

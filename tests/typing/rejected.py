@@ -4,7 +4,8 @@ from typing import TypeVar
 
 from ppl import DiscreteProgram, Program, model, observe, sample, score
 from ppl.dist import Bernoulli, Normal
-from ppl.stack import Enum, K, Pop, Sampler, Sus, repeat, until_done
+from ppl.messages import Run
+from ppl.stack import Enum, K, Pop, Sampler, Sus, Trace, repeat, until_done
 
 A = TypeVar("A")
 
@@ -30,8 +31,19 @@ def wrong_pipelines() -> None:
     _repeat_changes_the_stack = repeat(sus.finish(), 2)  # type: ignore[misc]
     _loop_changes_the_stack = until_done(sus.finish())  # type: ignore[arg-type]
     _loop_without_a_population = until_done(Sus(Enum()).advance())  # type: ignore[type-var]
-    _align_without_pop: object = Sus(Enum()).align  # type: ignore[misc]
+    _align_without_pop: object = Sus(Enum()).align(Enum().aggr())  # type: ignore[misc, arg-type]
     _not_a_base = Pop(3)  # type: ignore[type-var]
+
+
+def wrong_moves() -> None:
+    trace = Trace(pop)
+    moving = Sus(trace)
+    _move_without_a_trace = pop.mh()  # type: ignore[attr-defined]
+    _move_after_forgetting = trace.marginal() >> trace.mh()  # type: ignore[operator]
+    _resample_skips_the_trace = moving.tmap_first(pop.resample())  # type: ignore[arg-type]
+    _move_in_another_stack = sus.align(trace.mh())  # type: ignore[arg-type]
+    _loop_without_a_population = until_done(Sus(Trace(Enum())).advance())  # type: ignore[type-var]
+    _unmatched_message = Run(noise()).resume().address  # type: ignore[union-attr]
 
 
 def wrong_computations() -> None:
