@@ -13,7 +13,8 @@ from ppl.backends.native.compiler.emitter import Emitter, Facts, Fault, Unreacha
 from ppl.backends.native.compiler.inputs import Inputs
 from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.compiler.state import State, Stop
-from ppl.backends.native.compiler.values import Unsupported, Value
+from ppl.backends.native.compiler.values import Value
+from ppl.backends.native.compiler.waits import Waits
 from ppl.backends.native.control import LANES, Field, Status
 from ppl.backends.plan import Pauses
 from ppl.errors import Line, NotNative, user_line
@@ -21,6 +22,11 @@ from ppl.lang.model import Model
 
 _MOST_PASSES = 60
 _MOST_INSTRUCTIONS = 200_000
+_STATES: dict[Pauses, type[State]] = {
+    Pauses.BEFORE_SAMPLES: Checkpoints,
+    Pauses.BEFORE_SAMPLES_AND_AT_SCORES: Waits,
+    Pauses.BEFORE_SAMPLES_AND_AT_STATIONS: Waits,
+}
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -50,7 +56,7 @@ def compile_model(
     facts, inputs, line = Facts(), Inputs(), m.line or user_line()
     for _ in range(_MOST_PASSES):
         e = Emitter(facts, inputs, pauses, weighted, line, lanes)
-        state = e.state = Checkpoints(e) if pauses is Pauses.BEFORE_SAMPLES else State(e)
+        state = e.state = _STATES.get(pauses, State)(e)
         _emit(e, m)
         if len(e.code.lines) > _MOST_INSTRUCTIONS:
             raise NotNative(
@@ -114,8 +120,8 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
             calls.check_discarded(result)
             code.jump_if(~e.mask.any(), "next")
             state.finish(result)
-    except Unsupported as error:
-        e.refusal = e.refusal or (str(error), e.line)
+    except Exception as error:
+        e.refuse(error)
     code.start("next")
     state.position.set(state.position.get() + code.lanes)
     code.jump("batch")
