@@ -249,6 +249,10 @@ class PythonEngine:
         coordinates = self._rows[row][4]
         return float(coordinates[index] if type(coordinates) is np.ndarray else coordinates)
 
+    def machine(self, row: int) -> Machine:
+        run: Machine = self._rows[row][0]
+        return run
+
     def name(self, row: int) -> str | None:
         name: str | None = self._rows[row][1][2]
         return name

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from collections.abc import Iterator
 from fractions import Fraction
 from types import CellType, FunctionType
 from typing import Any
@@ -11,6 +12,7 @@ import attrs
 import numpy as np
 
 from ppl.dist.base import Family
+from ppl.errors import Line
 from ppl.lang.history import History
 from ppl.lang.loops import Window
 from ppl.lang.lowering.relevance import UNREAD, look_back, result_of_call
@@ -40,6 +42,17 @@ def same_future(first: Machine, second: Machine, pending: Any, other_pending: An
     return True
 
 
+def differing_variables(first: Machine, second: Machine) -> Iterator[tuple[str, Line]]:
+    """Those that `same_future` stumbles on, each with the line at which its function stands."""
+    same, result = _Comparison(first.setting.shared), UNREAD
+    for mine, theirs in reversed(list(zip(first.frames(), second.frames()))):
+        lowered = mine.segments.lowered
+        if mine.segments is theirs.segments:
+            for name in same.differences(mine, theirs, result):
+                yield name, lowered.line(mine.label - 1)
+        result = result_of_call(lowered, result, mine.label - 1)
+
+
 class _Comparison:
     def __init__(self, shared: Shared) -> None:
         self._shared = shared
@@ -50,6 +63,12 @@ class _Comparison:
         segments = first.segments
         if segments is not second.segments or not self(first.function, second.function):
             return False
+        return next(self.differences(first, second, result), None) is None
+
+    def differences(
+        self, first: Frame | Machine, second: Frame | Machine, result: int
+    ) -> Iterator[str]:
+        segments = first.segments
         depths = look_back(segments.lowered, result)
         for name, mine, theirs in zip(segments.saved[first.label], first.values, second.values):
             depth = depths.get(name)
@@ -58,8 +77,7 @@ class _Comparison:
             if depth and type(mine) is History is type(theirs):
                 mine, theirs = _end(mine, depth), _end(theirs, depth)
             if not self(mine, theirs):
-                return False
-        return True
+                yield name
 
     def _all(self, first: Any, second: Any) -> bool:
         for mine, theirs in zip(first, second):

@@ -43,7 +43,25 @@ def checked_init(init: Any) -> Mapping[str, Any]:
 
 def drawn(state: State, kernel: Kernel, draws: int, progress: Progress = SILENT) -> Draws:
     """One draw after each sweep. Ctrl-C ends it early, with fewer."""
-    rows: list[int] = []
+    engine = state.engine
+
+    def sweep() -> int:
+        kernel.move(state)
+        return engine.run(keep, state.run)
+
+    return drawn_by(sweep, state.take_tallies, engine.results, engine.backend, draws, progress)
+
+
+def drawn_by(
+    sweep: Callable[[], Any],
+    take_tallies: Callable[[], dict[str, tuple[int, int]]],
+    results: Callable[[Sequence[Any]], tuple[Callable[[], Any], dict[str, Any]]],
+    backend: str,
+    draws: int,
+    progress: Progress,
+) -> Draws:
+    """`results` reads what the sweeps give."""
+    rows: list[Any] = []
     tallies: dict[str, tuple[int, int]] = {}
     intact = True
 
@@ -54,15 +72,14 @@ def drawn(state: State, kernel: Kernel, draws: int, progress: Progress = SILENT)
         intact = False
         with _deferred_interrupt() as interrupts:
             while len(rows) < draws and not (interrupts and rows):
-                kernel.move(state)
-                rows.append(state.engine.run(keep, state.run))
+                rows.append(sweep())
                 progress.update()
         intact = True
-        for move, (accepted, tried) in state.take_tallies().items():
+        for move, (accepted, tried) in take_tallies().items():
             before = tallies.get(move, (0, 0))
             tallies[move] = before[0] + accepted, before[1] + tried
-        kept, engine = rows[:draws], state.engine
-        return Draws(len(kept), *engine.results(kept), dict(tallies), engine.backend, resume)
+        kept = rows[:draws]
+        return Draws(len(kept), *results(kept), dict(tallies), backend, resume)
 
     return resume(draws, progress)
 

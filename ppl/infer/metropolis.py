@@ -98,5 +98,5 @@ def _affordable(state: State, prepared: Prepared) -> float:
     """Steps in a sweep. It goes by the work in sight and not by time, so a seed has one answer."""
     run = state.run
     scores = sum(state.table.scores[run.made[index]] for index in range(unload(run, run.made)))
-    cost = step_cost(prepared, scores, int(run.facts[SIZE]))
+    cost = step_cost(prepared, scores, int(run.facts[SIZE]), wide=False)
     return _STEPS_IN_A_SWEEP[state.engine.backend] / cost

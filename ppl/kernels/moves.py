@@ -98,7 +98,8 @@ def _walk(run: Run, site: int, size: int, index: int, scale: float, tally: Memor
     for other in range(size):
         table.given[other] = coordinate(table, run.following[start], other)
     if table.counts[site]:
-        table.given[0] += (1 + below(chooser, int(scale))) * (2 * below(chooser, 2) - 1)
+        reach = int(scale) * (1 if below(chooser, 3) else 8)  # to leave a local mode
+        table.given[0] += (1 + below(chooser, reach)) * (2 * below(chooser, 2) - 1)
     else:
         # No one scale suits a funnel, or the far modes of a tiny shape.
         stretch = 1.0 if below(chooser, 4) else math.exp(7.0 * uniform(chooser) - 4.0)

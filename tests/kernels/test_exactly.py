@@ -184,7 +184,7 @@ def test_the_check_fails_without_the_dimension_correction(monkeypatch):
 
 
 def test_the_check_fails_without_the_proposal_ratio(monkeypatch):
-    monkeypatch.setattr(run, "_log_weight", lambda table, row, way: table.log_score[row])
+    monkeypatch.setattr(run, "_log_weight", lambda table, row, *_: table.log_score[row])
     with pytest.raises(check.MeaningError):
         check.invariant(kernels.single_site(), proposed_coin())
 
