@@ -54,7 +54,8 @@ class Run(NamedTuple):
 
 
 def empty_run(table: Table) -> Run:
-    run = Run(table, *(table.engine.ints() for _ in Run._fields[1:-1]), table.engine.floats())
+    memories = {name: table.engine.ints() for name in Run._fields[1:-1]}
+    run = Run(table, **memories, power=table.engine.floats())
     run.facts[STAMP] = 1
     return run
 
