@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
+from ppl.backends.lookahead import lasting_variables
 from ppl.backends.plan import NoPlan, Pauses, Plan, plan_of
 from ppl.backends.size import LARGE, is_large
 from ppl.errors import Line, NotNative
@@ -68,7 +69,26 @@ def explain(
         pauses = [text for f in functions.values() for text in _pauses(f, plan.pauses)]
         heading = "Particles wait for each other, and may be resampled:"
         lines += ["", heading, *pauses] if pauses else ["", "It makes no scores."]
+    if pipeline is None and not not_lowered:
+        lines += _backward_cost(prepared)
     return Explanation("\n".join(lines))
+
+
+def _backward_cost(prepared: Prepared) -> list[str]:
+    try:
+        lasting = lasting_variables(prepared)
+    except NeedsReplay:
+        return []
+    start = "Backward sampling (infer.csmc, infer.smooth)"
+    if not lasting:
+        return [] if lasting is None else ["", f"{start} is linear: the past is soon forgotten."]
+    return [
+        "",
+        f"{start} must look far ahead, so a sweep of N particles over T steps costs O(N T^2).",
+        "Runs that make the same later choices still differ in:",
+        *(f"  {name}, at {line}: {line.text}" for name, line in lasting.items()),
+        "If that is a fixed unknown, name its site in the params of infer.particle_gibbs.",
+    ]
 
 
 def _native_obstacle(prepared: Prepared, plan: Plan) -> str | None:

@@ -1,23 +1,26 @@
 """Chains of conditional SMC: alone, or by turns with moves of the parameters."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ppl.backends.choice import Backend
 from ppl.backends.tables import TableMaker, with_tables
 from ppl.errors import ModelError
-from ppl.infer.chains import Draws, checked_init, drawn, posterior_of_chains, run_chains
+from ppl.infer.chain_jobs import Order, fit_chains
+from ppl.infer.chains import Draws, checked_init, drawn, run_chains, warn
 from ppl.kernels import Rule, State, conditional_smc, cycle, whole_run
 from ppl.kernels.conditional import NamedWalk, WithEffort, checked_names
 from ppl.kernels.local import checked_count
 from ppl.kernels.offspring import ConditionalResampler
+from ppl.kernels.overflow import Overflows
 from ppl.kernels.start import started
 from ppl.kernels.table import Table
 from ppl.kernels.warmup import warm_up
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
 from ppl.lang.prepared import Prepared
-from ppl.numerics.streams import Seed, Stream
+from ppl.numerics.streams import Seed
 from ppl.results import ChainPosterior
 
 A = TypeVar("A")
@@ -28,7 +31,7 @@ _STEPS_IN_A_DRAW = {"native": 16_000, "python": 0, "replay": 0}
 
 def csmc(
     m: Model[A, Any],
-    particles: int = 16,
+    particles: int = 32,
     *,
     rule: str | Rule = "cm-bs",
     resampling: str | ConditionalResampler = "systematic",
@@ -38,6 +41,8 @@ def csmc(
     init: Mapping[str, Any] | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    jobs: int | None = None,
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> ChainPosterior[A]:
     """Markov chains over whole runs. Each draw follows one sweep of conditional SMC.
@@ -46,12 +51,25 @@ def csmc(
     """
     kernel, init = conditional_smc(particles, rule=rule, resampling=resampling), checked_init(init)
 
-    def chain(table: Table) -> Draws:
+    def chain(table: Table, prepared: Prepared, order: Order) -> Draws:
         state = State(started(table, init))
-        warm_up(state, kernel, warmup)
-        return drawn(state, kernel, draws)
+        warm_up(state, kernel, warmup, 0, order.progress.update)
+        return drawn(state, kernel, order.draws, order.progress)
 
-    return wide_chains(chain, m, (), particles, draws, warmup, chains, seed, backend, max_steps)
+    return wide_chains(
+        chain,
+        m,
+        (),
+        particles,
+        draws=draws,
+        warmup=warmup,
+        chains=chains,
+        seed=seed,
+        backend=backend,
+        jobs=jobs,
+        progress=progress,
+        max_steps=max_steps,
+    )
 
 
 def particle_gibbs(
@@ -67,6 +85,8 @@ def particle_gibbs(
     init: Mapping[str, Any] | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    jobs: int | None = None,
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> ChainPosterior[A]:
     """Conditional SMC given the sites named in `params`, by turns with adaptive MH on those sites.
@@ -77,14 +97,27 @@ def particle_gibbs(
     sweep = conditional_smc(particles, rule=rule, resampling=resampling, fixed=names)
     kernel = WithEffort(cycle(sweep, NamedWalk(names), whole_run()))
 
-    def chain(table: Table) -> Draws:
-        state = State(started(table, init))
-        warm_up(state, kernel, warmup, _STEPS_IN_A_DRAW[table.engine.backend])
-        found = drawn(state, kernel, draws)
+    def chain(table: Table, prepared: Prepared, order: Order) -> Draws:
+        state, most_steps = State(started(table, init)), _STEPS_IN_A_DRAW[table.engine.backend]
+        warm_up(state, kernel, warmup, most_steps, order.progress.update)
+        found = drawn(state, kernel, order.draws, order.progress)
         require_met(names, state.names_found)
         return found
 
-    return wide_chains(chain, m, (), particles, draws, warmup, chains, seed, backend, max_steps)
+    return wide_chains(
+        chain,
+        m,
+        (),
+        particles,
+        draws=draws,
+        warmup=warmup,
+        chains=chains,
+        seed=seed,
+        backend=backend,
+        jobs=jobs,
+        progress=progress,
+        max_steps=max_steps,
+    )
 
 
 def checked_params(params: Any) -> tuple[str, ...]:
@@ -102,25 +135,49 @@ def require_met(names: Sequence[str], met: Container[str | None]) -> None:
 
 
 def wide_chains(
-    chain: Callable[[Table], Draws],
+    chain: Callable[[Table, Prepared, Order], Draws],
     m: Model[A, Any],
     watched: Sequence[str],
     particles: int,
+    *,
     draws: int,
     warmup: int,
     chains: int,
-    seed: Seed,
-    backend: Backend,
     max_steps: int,
+    **options: Any,
 ) -> ChainPosterior[A]:
+    """Each chain has a table of its own, compiled to step many particles at once."""
     sweeps = checked_count("draws", draws) + checked_count("warmup", warmup, 0)
     runs = checked_count("chains", chains) * sweeps * particles
-    starts = Stream.from_seed(seed).child_starts(chains).tolist()
 
-    def job(new_table: TableMaker) -> list[Draws]:
-        return run_chains(lambda start: chain(new_table(start)), starts, draws)
+    def work(order: Order) -> list[Draws]:
+        prepared = Prepared(m, max_steps)
 
-    done = with_tables(job, Prepared(m, max_steps), backend, runs, wide=True, names=watched)
-    posterior = posterior_of_chains(done, chains, draws)
-    posterior.model = m
-    return posterior
+        def job(new_table: TableMaker) -> list[Draws]:
+            with tolerating_overflows(new_table) as tolerant:
+                return run_chains(
+                    lambda start: chain(tolerant(start), prepared, order), order.starts, order.draws
+                )
+
+        return with_tables(job, prepared, order.backend, runs, wide=True, names=watched)
+
+    return fit_chains(work, m, chains=chains, draws=draws, warmup=warmup, **options)
+
+
+@contextmanager
+def tolerating_overflows(new_table: TableMaker) -> Iterator[TableMaker]:
+    """Parameters from far out in a prior's tail lose their weight, with a warning."""
+    overflows = Overflows()
+
+    def tolerant(start: int) -> Table:
+        overflows.watch(table := new_table(start))
+        return table
+
+    try:
+        yield tolerant
+    except ModelError as error:
+        if overflows.first:
+            error.add_note(overflows.describe())
+        raise
+    if overflows.count:
+        warn(overflows.describe())

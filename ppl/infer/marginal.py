@@ -1,17 +1,21 @@
 """Particle marginal Metropolis-Hastings."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ppl.backends.choice import Backend
 from ppl.errors import ModelError
-from ppl.infer.chains import Draws, checked_init
+from ppl.infer.chain_jobs import Order
+from ppl.infer.chains import Draws, checked_init, drawn_by
 from ppl.infer.conditional import checked_params, require_met, wide_chains
+from ppl.kernels.bank import Bank
 from ppl.kernels.local import checked_count
 from ppl.kernels.table import Table
 from ppl.kernels.tuning import FIRST_SIZE, warmed_up
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
+from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Seed
 from ppl.results import ChainPosterior
 
@@ -29,6 +33,8 @@ def pmmh(
     init: Mapping[str, Any] | None = None,
     seed: Seed = None,
     backend: Backend = "auto",
+    jobs: int | None = None,
+    progress: bool | None = None,
     max_steps: int = MAX_STEPS,
 ) -> ChainPosterior[A]:
     """MH on the sites named in `params`, with a particle filter over all the other choices.
@@ -44,15 +50,34 @@ def pmmh(
             "Give values only for the names in params."
         )
 
-    def chain(table: Table) -> Draws:
-        bank, rows = warmed_up(table, size, warmup, init), []
-        for _ in range(draws):
-            bank.move(1)
-            rows += bank.draw([0])
-        require_met(names, {names[index] for index in bank.names_met})
-        return Draws(
-            len(rows), *table.engine.results(rows), bank.take_tallies(), table.engine.backend
-        )
+    def chain(table: Table, prepared: Prepared, order: Order) -> Draws:
+        new_bank: Callable[[Table, int, int], Bank] = Bank
+        if table.engine.backend == "native":
+            from ppl.backends.native.fused_bank import FusedBank
 
-    guess = size or FIRST_SIZE
-    return wide_chains(chain, m, names, guess, draws, warmup, chains, seed, backend, max_steps)
+            new_bank = functools.partial(FusedBank, prepared, names)
+        bank = warmed_up(table, size, warmup, init, order.progress.update, new_bank)
+
+        def sweep() -> Any:
+            bank.move(1)
+            return bank.draw([0])[0]
+
+        used = table.engine.backend
+        found = drawn_by(sweep, bank.take_tallies, bank.results, used, order.draws, order.progress)
+        require_met(names, {names[index] for index in bank.names_met})
+        return found
+
+    return wide_chains(
+        chain,
+        m,
+        names,
+        size or FIRST_SIZE,
+        draws=draws,
+        warmup=warmup,
+        chains=chains,
+        seed=seed,
+        backend=backend,
+        jobs=jobs,
+        progress=progress,
+        max_steps=max_steps,
+    )

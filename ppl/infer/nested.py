@@ -11,7 +11,7 @@ from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.tables import TableMaker
 from ppl.infer.chains import warn
-from ppl.infer.conditional import checked_params, require_met
+from ppl.infer.conditional import checked_params, require_met, tolerating_overflows
 from ppl.infer.populations import extinct, run_on_tables
 from ppl.kernels.bank import Bank, relative
 from ppl.kernels.local import checked_count
@@ -53,12 +53,11 @@ def smc2(
     inner = None if inner_particles is None else checked_count("inner_particles", inner_particles)
 
     def algorithm(new_table: TableMaker, stream: Stream, bar: Progress) -> Particles:
-        size = (
-            inner
-            or warmed_up(new_table(stream.child(1).start), None, _PILOT_ITERATIONS, {}).particles
-        )
-        bank = Bank(new_table(stream.child(2).start), particles, size)
-        found = _filtered(bank, particles, stream, bar)
+        with tolerating_overflows(new_table) as tolerant:
+            first, second = (stream.child(index).start for index in (1, 2))
+            size = inner or warmed_up(tolerant(first), None, _PILOT_ITERATIONS, {}).particles
+            bank = Bank(tolerant(second), particles, size)
+            found = _filtered(bank, particles, stream, bar)
         if len(found.log_weights):
             require_met(names, {names[index] for index in bank.names_met})
         return found

@@ -90,8 +90,11 @@ class Bank:
         tally[0] = tally[1] = tally[2] = tally[3] = 0
         return {move: pair for move, pair in counts.items() if pair[1]}
 
-    def draw(self, filters: Sequence[int]) -> list[int]:
-        """A finished row from each."""
+    def results(self, drawn: Sequence[Any]) -> tuple[Callable[[], Any], dict[str, Any]]:
+        return self._engine.results(drawn)
+
+    def draw(self, filters: Sequence[int]) -> list[Any]:
+        """A finished run from each, for `results`."""
         for index, which in enumerate(filters):
             self._sources[index] = which
         self._run(marginal.draw_all, len(filters), self._sources)

@@ -78,9 +78,9 @@ class ConditionalSmc:
 
 def _warn_of_cost() -> None:
     message = (
-        f"a backward weight had to look over {_LONG_LOOK} steps ahead, so a sweep's time grows with "
-        "the square of the run's length. explain(model) names the cause. If it is a parameter, "
-        'use infer.particle_gibbs; rule="fm-at" needs no backward weights.'
+        f"a backward weight had to look over {_LONG_LOOK} steps ahead, so a sweep's time grows "
+        "with the square of the run's length. explain(model) names the cause. If it is a "
+        'parameter, use infer.particle_gibbs; rule="fm-at" needs no backward weights.'
     )
     warnings.warn_explicit(message, InferenceWarning, *user_line())
 
@@ -94,7 +94,7 @@ def _looked_up(keyword: str, name: Any, known: Mapping[str, Any], other: str) ->
 
 
 def conditional_smc(
-    particles: int = 16,
+    particles: int = 32,
     *,
     rule: str | Rule = "cm-bs",
     resampling: str | ConditionalResampler = "systematic",

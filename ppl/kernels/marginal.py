@@ -24,9 +24,11 @@ from ppl.kernels.parameters import (
     KEPT,
     PLACED,
     Parameters,
+    cell_of,
     memories,
     new_parameters,
     own_row,
+    settle,
 )
 from ppl.kernels.table import (
     Engine,
@@ -145,6 +147,13 @@ def _forget(table: Table, filters: Filters, which: int) -> None:
 
 def move(table: Table, filters: Filters, proposal: Proposal, which: int, rounds: int) -> None:
     """One Metropolis-Hastings step. The prior of what is drawn or dropped cancels its proposal."""
+    walked = propose(table, filters, proposal, which)
+    advance(table, filters, filters.forest.parameters.filters - 1, rounds)
+    decide(table, filters, proposal, which, walked)
+
+
+def propose(table: Table, filters: Filters, proposal: Proposal, which: int) -> bool:
+    """Set up the last filter. True for a walk, and False for a redraw."""
     parameters = filters.forest.parameters
     spare, walks = parameters.filters - 1, flip(table.chooser, proposal.walk)
     _copy_parameters(table, filters, which, spare, KEPT)
@@ -153,16 +162,37 @@ def move(table: Table, filters: Filters, proposal: Proposal, which: int, rounds:
     else:
         _forget(table, filters, spare)
     filters.rounds[spare], parameters.log_ratio[0] = 0, 0.0
-    advance(table, filters, spare, rounds)
-    proposal.tally[0 if walks else 2] += 1
+    return walks
+
+
+def decide(table: Table, filters: Filters, proposal: Proposal, which: int, walked: bool) -> bool:
+    parameters = filters.forest.parameters
+    spare = parameters.filters - 1
+    proposal.tally[0 if walked else 2] += 1
     if filters.log_mean[spare] == -math.inf:
-        return
+        return False
     log_ratio = (filters.log_mean[spare] - filters.log_mean[which]) + (
         filters.log_huge[spare] - filters.log_huge[which]
     )
-    if accept(table.chooser, log_ratio + parameters.log_ratio[0]):
-        proposal.tally[1 if walks else 3] += 1
-        copy_filter(table, filters, spare, which)
+    if not accept(table.chooser, log_ratio + parameters.log_ratio[0]):
+        return False
+    proposal.tally[1 if walked else 3] += 1
+    copy_filter(table, filters, spare, which)
+    return True
+
+
+def settle_leading(table: Table, filters: Filters, which: int, rows: Memory) -> int:
+    """Settle the parameters that precede every other choice, and count them; 0 if they are
+    impossible. `rows` gets the run so far."""
+    parameters, count = filters.forest.parameters, 0
+    rows[0] = filters.root
+    while parameters.marked[table.site[rows[count]]]:
+        cell = cell_of(table, parameters, table.site[rows[count]], which)
+        if parameters.state[cell] != HELD:
+            settle(table, parameters, cell, rows[count])
+        count += 1
+        rows[count] = parameters.row[cell]
+    return count if table.log_score[rows[count]] > -math.inf else 0
 
 
 def draw_run(table: Table, filters: Filters, which: int) -> int:

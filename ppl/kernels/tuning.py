@@ -28,9 +28,10 @@ def warmed_up(
     iterations: int,
     init: Mapping[str, Any],
     on_iteration: Callable[[], None] = lambda: None,
+    new_bank: Callable[[Table, int, int], Bank] = Bank,
 ) -> Bank:
     """Filter 0 is the chain's state. Without `particles`, their number is tuned too."""
-    bank = Bank(table, _PILOTS, particles or FIRST_SIZE)
+    bank = new_bank(table, _PILOTS, particles or FIRST_SIZE)
     _start(bank, init, grow=particles is None)
     resizings = {int(share * iterations) for share in _RESIZE_AT if particles is None}
     points, accepted = [], []

@@ -57,7 +57,7 @@ def sometimes_remembering():
 @model
 def stopping(most):
     length = 0
-    while length < most and (yield from sample(Bernoulli(F(1, 2 + length)))):
+    while length < most and (yield from sample(Bernoulli(MOVES[length % 2][1]))):
         length += 1
         yield from score(2 + length)
     yield from score(F(1, 2))
@@ -86,7 +86,7 @@ def with_parameter(steps):
     for _ in range(1, steps):
         x = yield from sample(Categorical(MOVES[x ^ bias]), "x")
         yield from score(POTENTIALS[bias][x])
-    return bias
+    return bias, x
 
 
 @model

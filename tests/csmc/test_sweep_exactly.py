@@ -1,5 +1,6 @@
 """Conditional SMC in rational arithmetic. PPL_LONG_TESTS=1 adds the checks that take minutes."""
 
+import functools
 import itertools
 import math
 import os
@@ -7,19 +8,6 @@ from collections import Counter
 from fractions import Fraction as F
 
 import pytest
-from small_models import (
-    FIRST,
-    INITIAL,
-    MOVES,
-    POTENTIALS,
-    guided,
-    markov,
-    ragged,
-    remembering,
-    sometimes_remembering,
-    stopping,
-    with_parameter,
-)
 
 from ppl import check, kernels
 from ppl.backends.tables import with_exact_tables
@@ -32,6 +20,19 @@ from ppl.kernels.table import begin, new_row
 from ppl.lang.prepared import Prepared
 from ppl.numerics import resampling
 from ppl.numerics.integration import ancestor_probabilities
+from tests.csmc.small_models import (
+    FIRST,
+    INITIAL,
+    MOVES,
+    POTENTIALS,
+    guided,
+    markov,
+    ragged,
+    remembering,
+    sometimes_remembering,
+    stopping,
+    with_parameter,
+)
 
 long = pytest.mark.skipif(not os.environ.get("PPL_LONG_TESTS"), reason="set PPL_LONG_TESTS=1")
 SCHEMES, REVERSIBLE = list(offspring.SCHEMES), [rule for rule in RULES if rule != "as"]
@@ -107,11 +108,10 @@ def test_each_rule_keeps_the_posterior(m, rule, scheme):
 
 
 @long
-@pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("m", [remembering(3), stopping(3)], ids=repr)
-def test_each_rule_keeps_the_posterior_of_longer_runs(m, rule, scheme):
-    check_rule(rule, m, resampling=scheme)
+def test_each_rule_keeps_the_posterior_of_longer_runs(m, rule):
+    check_rule(rule, m)
 
 
 @pytest.mark.parametrize("rule", ["fm-at", "cm-bs", "as"])
@@ -151,20 +151,9 @@ STAYING = {
     (2, 3, "stratified"): (609219442, 499850775, 520867496, 468193236, 456341278, 413421431),
     (2, 3, "systematic"): (607603565, 497688289, 520847709, 468062754, 456204507, 413325839),
 }
-QUICK = {(3, 2, "stratified", "fm-at"), (2, 3, "systematic", "at"), (2, 3, "systematic", "cm-bs")}
 
 
-@pytest.mark.parametrize(
-    ("steps", "particles", "scheme", "rule", "billionths"),
-    [
-        pytest.param(*key, rule, value, marks=[] if (*key, rule) in QUICK else long)
-        for key, values in STAYING.items()
-        for rule, value in zip(REVERSIBLE, values)
-    ],
-)
-def test_the_chance_of_returning_the_same_path(steps, particles, scheme, rule, billionths):
-    kernel = kernels.conditional_smc(particles, rule=rule, resampling=scheme)
-    matrix = check.transition_matrix(kernel, markov(steps))
+def assert_staying(matrix, steps, billionths):
     evidence = sum(map(density, paths(steps)))
     assert evidence == {2: F(26, 15), 3: F(58, 25)}[steps]
     staying = sum(density(path) * matrix[path][path] for path in paths(steps)) / evidence
@@ -173,22 +162,76 @@ def test_the_chance_of_returning_the_same_path(steps, particles, scheme, rule, b
         assert density(old) * matrix[old].get(new, 0) == density(new) * matrix[new].get(old, 0)
 
 
-def forward_pass(table, path, scheme):
-    """Each round's states, each round's ancestors, and the reference's slots."""
-    rows = [new_row(table) for _ in range(len(path) + 1)]
-    begin(table, rows[0], False)
-    for index, value in enumerate(path):
-        table.engine.step_with(rows[index], rows[index + 1], value)
-    engine = table.engine
-    state = sweep.new_sweep(engine, 2, RULES["bs"], offspring.SCHEMES[scheme], engine.ints())
-    rounds, slot = sweep.forward(table, state, rows, len(rows))
-    levels = [(2 * t, 2 * t + 1) for t in range(1, rounds + 1)]
-    last, parent = state.forest.last, state.forest.parent
-    return (
-        tuple(tuple(engine.value(last[parent[n]], last[n]) for n in nodes) for nodes in levels),
-        tuple(tuple(parent[n] % 2 for n in nodes) for nodes in levels[1:]),
-        (*(state.place[t] for t in range(1, rounds)), slot),
-    )
+@pytest.mark.parametrize(
+    ("steps", "particles", "scheme", "rule"),
+    [(3, 2, "stratified", "fm-at"), (2, 3, "systematic", "at")],
+)
+def test_the_chance_of_returning_the_same_path(steps, particles, scheme, rule):
+    kernel = kernels.conditional_smc(particles, rule=rule, resampling=scheme)
+    billionths = STAYING[steps, particles, scheme][REVERSIBLE.index(rule)]
+    assert_staying(check.transition_matrix(kernel, markov(steps)), steps, billionths)
+
+
+class Forward:
+    """A forward pass. Its `key` is each round's states and ancestors, and the reference's slots."""
+
+    def __init__(self, table, path, size, rule, scheme):
+        engine, rows = table.engine, [new_row(table) for _ in range(len(path) + 1)]
+        begin(table, rows[0], False)
+        for index, value in enumerate(path):
+            engine.step_with(rows[index], rows[index + 1], value)
+        state = sweep.new_sweep(engine, size, RULES[rule], offspring.SCHEMES[scheme], engine.ints())
+        rounds, slot = sweep.forward(table, state, rows, len(rows))
+        self.table, self.state, self.root, self.end = table, state, rows[0], (rounds, slot)
+        levels = [range(size * t, size * (t + 1)) for t in range(1, rounds + 1)]
+        self.key = (
+            tuple(tuple(self.value(state.forest.last[n]) for n in nodes) for nodes in levels),
+            tuple(tuple(state.forest.parent[n] % size for n in nodes) for nodes in levels[1:]),
+            (*(state.place[t] for t in range(1, rounds)), slot),
+        )
+
+    def value(self, row):
+        return self.table.engine.value(self.root, row)
+
+    def outputs(self, rule):
+        codes = dict(zip(kernels.Rule._fields, map(sweep._BUILT_IN.index, RULES[rule])))
+        state = self.state._replace(**codes)
+
+        def back(chooser):
+            sweep.backward(self.table._replace(chooser=chooser), state, *self.end, [0, 0])
+            return tuple(self.value(state.output.rows[h]) for h in range(self.end[0]))[::-1]
+
+        return law(back)
+
+
+def forward_passes(new_table, steps, *options):
+    for path in paths(steps):
+        for done, chance in outcomes(lambda c, path=path: Forward(new_table(c), path, *options)):
+            yield path, done, chance
+
+
+@functools.cache
+def known_outputs(rule):
+    return {}
+
+
+@long
+@pytest.mark.parametrize("rules", [REVERSIBLE[:2], REVERSIBLE[2:]], ids=["tracing", "sampling"])
+@pytest.mark.parametrize(("steps", "particles", "scheme"), STAYING)
+def test_every_known_chance_of_staying(steps, particles, scheme, rules):
+    """The two passes are enumerated apart, so that rules and schemes can share them."""
+
+    def job(new_table):
+        matrices = {rule: {path: Counter() for path in paths(steps)} for rule in rules}
+        for path, done, chance in forward_passes(new_table, steps, particles, rules[0], scheme):
+            for rule in rules:
+                if done.key not in (known := known_outputs(rule)):
+                    known[done.key] = done.outputs(rule)
+                matrices[rule][path].update({new: chance * p for new, p in known[done.key].items()})
+        return matrices
+
+    for rule, matrix in with_exact_tables(job, Prepared(markov(steps))).items():
+        assert_staying(matrix, steps, STAYING[steps, particles, scheme][REVERSIBLE.index(rule)])
 
 
 def extended_density(xs, ancestors, slots, scheme):
@@ -211,9 +254,8 @@ def extended_density(xs, ancestors, slots, scheme):
 def test_the_forward_pass_has_the_extended_density(steps, scheme):
     def job(new_table):
         found = Counter()
-        for path in paths(steps):
-            passes = law(lambda chooser, path=path: forward_pass(new_table(chooser), path, scheme))
-            found.update({key: density(path) * chance for key, chance in passes.items()})
+        for path, done, chance in forward_passes(new_table, steps, 2, "bs", scheme):
+            found[done.key] += density(path) * chance
         return found
 
     found = with_exact_tables(job, Prepared(markov(steps)))

@@ -29,6 +29,7 @@ from ppl.backends.native.compiler.values import (
     kind_of,
     within,
 )
+from ppl.backends.native.pinning import pinned
 from ppl.backends.population import HUGE
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.messages import checked_truth
@@ -41,6 +42,8 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
     name = given.get("name", NONE)
     if kind == "sample" and isinstance(e.state, checkpoints.Checkpoints):
         result, name = e.state.choose(given["dist"], given["proposal"], name)
+    elif kind == "sample" and (value := _pinned_value(e, name)) is not None:
+        result = value
     elif kind == "sample":
         result = _sample(e, given["dist"], given["proposal"] if e.weighted else NONE)
     elif kind in SCORES and e.weighted:
@@ -59,6 +62,17 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
     if kind in SCORES:
         e.state.scored()
     return result
+
+
+def _pinned_value(e: Emitter, name: Value) -> Value | None:
+    model = e.inputs.shape(e.inputs.MODEL, lambda: None)
+    assert isinstance(model, Struct)
+    function, arguments, _ = model.parts
+    if not (isinstance(function, Const) and function.value is pinned and isinstance(name, Const)):
+        return None
+    assert isinstance(arguments, Struct) and isinstance(values := arguments.parts[0], Struct)
+    shape = dict(zip(values.keys, values.parts)).get(name.value)
+    return None if shape is None else e.build(shape, lambda _: e.code.literal(0))
 
 
 def _sample(e: Emitter, dist: Value, proposal: Value) -> Value:

@@ -1,0 +1,153 @@
+"""Run the inner filter of PMMH as the fused loop of `infer.smc`, several times a table's speed.
+
+That suits a long model in lockstep whose parameters come before its other choices. Any unbiased
+estimate of the likelihood will do, so the table takes over whenever this does not apply.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.backends.executor import Executor
+from ppl.backends.native.pinning import pinned
+from ppl.backends.native.population import Native
+from ppl.backends.native.programs import bound_program
+from ppl.backends.outcome import Column, Visits
+from ppl.backends.plan import FINISH, Align, Loop, Pauses, Plan, Resample
+from ppl.backends.pooling import joined
+from ppl.backends.sites import Repeating
+from ppl.backends.size import is_large
+from ppl.errors import BeyondFloats, NotNative
+from ppl.kernels import marginal
+from ppl.kernels.bank import Bank
+from ppl.kernels.marginal import TO_THE_END
+from ppl.kernels.table import Table
+from ppl.lang.model import Model
+from ppl.lang.prepared import Prepared
+from ppl.numerics.resampling import systematic
+from ppl.numerics.streams import Stream
+from ppl.numerics.weights import log_total, scaled
+
+_FILTER = (Loop((Align((Resample(None, systematic, 0.5),)),), None), FINISH)
+_PAUSES = Pauses.AT_NEEDED_STATIONS
+_NUMBERS = (bool, int, float, np.number, np.bool_, np.ndarray)
+
+Run = tuple[Column, dict[str, Visits]]
+
+
+class FusedBank(Bank):
+    def __init__(
+        self, prepared: Prepared, names: Sequence[str], table: Table, capacity: int, particles: int
+    ) -> None:
+        super().__init__(table, capacity, particles)
+        self._names, self._repeating = names, Repeating(prepared.model)
+        self._pinned = Prepared(Model(pinned, ({}, prepared.model), {}), prepared.max_steps)
+        self._is_large = functools.cache(functools.partial(is_large, prepared))
+        self._applies = not any(name in self._repeating for name in names)
+        self._runs: dict[int, Callable[[], Run]] = {}
+        """By filter, for those that were fused."""
+
+    @property
+    def _fuses(self) -> bool:
+        """Not before the table has run a whole filter, and met each parameter once."""
+        met = self._parameters.site[0] == len(self.names_met) == len(self._names)
+        return self._applies and met and self._is_large(self.particles)
+
+    def advance(self, count: int, rounds: int = TO_THE_END) -> bool:
+        for which in range(count):
+            self._estimate(which)
+        return False
+
+    def move(self, count: int, rounds: int = TO_THE_END) -> None:
+        if not self._fuses and not self._runs:
+            return super().move(count)
+        spare = self._parameters.filters - 1
+        for which in range(count):
+            walked = self._run(marginal.propose, self._proposal, which)
+            self._estimate(spare)
+            if self._run(marginal.decide, self._proposal, which, walked):
+                self._hand_over(spare, which)
+        return None
+
+    def copy(self, sources: Sequence[int], targets: Sequence[int], restart: bool = False) -> None:
+        super().copy(sources, targets, restart)
+        for source, target in zip(sources, targets):
+            self._hand_over(source, target)
+
+    def _hand_over(self, source: int, target: int) -> None:
+        if source in self._runs:
+            self._runs[target] = self._runs[source]
+        else:
+            self._runs.pop(target, None)
+
+    def _estimate(self, which: int) -> None:
+        self._runs.pop(which, None)
+        if self._fuses and self._run(marginal.settle_leading, which, self._sources) == len(
+            self._names
+        ):
+            try:
+                if self._fuse(which):
+                    return
+                self._applies = False
+            except NotNative:
+                self._applies = False
+            except (OverflowError, BeyondFloats):
+                pass  # the table can drop the particles at fault
+        self._run(marginal.advance, which, TO_THE_END)
+
+    def _fuse(self, which: int) -> bool:
+        table, rows, given = self.table, self._sources, self._pinned.model.args[0]
+        for index in range(len(self._names)):
+            name = self._names[table.named[table.site[rows[index]]] - 1]
+            given[name] = self._engine.value(rows[index], rows[index + 1])
+        if not self._runs and not self._suits(given):
+            return False
+        stream = Stream(int(table.chooser.uniform() * 2**52))
+        population = Native(self._pinned, Plan(self.particles, _FILTER, _PAUSES), stream.child(1))
+        Executor(population).run(_FILTER)
+        log_weights, huge = population.relative_weights(slice(None))
+        root = self._filters.root
+        self._filters.log_mean[which] = log_total(log_weights) - table.log_score[root]
+        self._filters.log_huge[which] = huge - table.huge_score[root]
+
+        @functools.cache
+        def run() -> Run:
+            slot = systematic(scaled(log_weights)[0], stream.child(2).uniforms(1))
+            sites = population.sites(slot, self._repeating)
+            return population.values(slot), {name: read() for name, read in sites.items()}
+
+        if not self._runs and self._filters.log_mean[which] > -math.inf:
+            sites = run()[1]
+            if not all(np.array_equal(sites[name].flat, [given[name]]) for name in given):
+                return False
+        self._runs[which] = run
+        return True
+
+    def _suits(self, given: dict[str, Any]) -> bool:
+        numeric = all(isinstance(value, _NUMBERS) for value in given.values())
+        return numeric and bound_program(self._pinned.model, _PAUSES, True).program.lockstep
+
+    def draw(self, filters: Sequence[int]) -> list[Any]:
+        return [self._runs[f]() if f in self._runs else Bank.draw(self, [f])[0] for f in filters]
+
+    def results(self, drawn: Sequence[Any]) -> tuple[Callable[[], Any], dict[str, Any]]:
+        if all(isinstance(one, int) for one in drawn):
+            return super().results(drawn)
+        runs = [self._read(one) if isinstance(one, int) else one for one in drawn]
+        names = dict.fromkeys(name for _, sites in runs for name in sites)
+        return lambda: joined([values for values, _ in runs]), {
+            name: functools.partial(_visits, runs, name, name in self._repeating) for name in names
+        }
+
+    def _read(self, row: int) -> Run:
+        values, sites = super().results([row])
+        return values(), {name: read() for name, read in sites.items()}
+
+
+def _visits(runs: Sequence[Run], name: str, repeats: bool) -> Visits:
+    counts = np.array([len(sites[name].flat) if name in sites else 0 for _, sites in runs])
+    flat = joined([sites[name].flat for _, sites in runs if name in sites])
+    return Visits(flat, counts, repeats, np.arange(len(flat)))
