@@ -63,7 +63,7 @@ class Status(IntEnum):
     RESAMPLE = 4
 
 
-IDLE, QUIT, ADVANCE, DECIDE, GATHER = range(5)
+IDLE, TAKEN, QUIT, ADVANCE, DECIDE, GATHER = range(6)
 """A thread's jobs. DECIDE draws ancestors if it is time to, or else skips the GATHER after it."""
 
 

@@ -20,15 +20,18 @@ from ppl.backends.native.control import (
     DONE,
     IDLE,
     QUIT,
+    TAKEN,
     Field,
     Status,
     Workspace,
 )
-from ppl.backends.native.intrinsics import acquire, borrowed, call, release
+from ppl.backends.native.intrinsics import acquire, borrowed, call, release, replace
 from ppl.backends.native.team import commit
 from ppl.numerics import resampling
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.resampling import Resampler
+
+_SPINS_BEFORE_YIELDING = 2_000_000  # about a millisecond
 
 # Once glibc has freed a block this large, it keeps smaller ones instead of handing them back to
 # the system, which would make each resampling fault its temporary arrays in afresh.
@@ -68,11 +71,11 @@ def serve(control: Ints, w: Workspace) -> None:
         job = acquire(mailbox)
         if job == QUIT:
             return
-        if job == IDLE:
-            call(w.yield_processor, 0, 0, 0, 0)
-        else:
+        if job != IDLE and replace(mailbox, job, TAKEN):
             _do_share(job, control, w)
             release(mailbox, IDLE)
+        else:
+            call(w.yield_processor, 0, 0, 0, 0)
 
 
 def _do_all(job: int, controls: Ints, w: Workspace) -> None:
@@ -80,13 +83,20 @@ def _do_all(job: int, controls: Ints, w: Workspace) -> None:
         release(controls[thread, Field.JOB.value :].ctypes.data, job)
     _do_share(job, controls[0], w)
     for thread in range(1, len(controls)):
-        if (
-            controls[0, Field.STATUS.value] != Status.OK.value
-            and controls[0, Field.STATUS.value] != Status.HEAP_FULL.value
-        ):
+        mailbox, status = (
+            controls[thread, Field.JOB.value :].ctypes.data,
+            controls[thread - 1, Field.STATUS.value],
+        )
+        if status != Status.OK.value and status != Status.HEAP_FULL.value:
             release(controls[thread, Field.CANCEL.value :].ctypes.data, 1)
-        while acquire(controls[thread, Field.JOB.value :].ctypes.data) != IDLE:
-            call(w.yield_processor, 0, 0, 0, 0)
+        # On a busy machine the thread may not be running, and waiting would cost a time slice.
+        if replace(mailbox, job, IDLE):
+            _do_share(job, controls[thread], w)
+        spins = 0
+        while acquire(mailbox) != IDLE:
+            spins += 1
+            if spins > _SPINS_BEFORE_YIELDING:
+                call(w.yield_processor, 0, 0, 0, 0)
 
 
 def _is_due(threshold: float, step: int, w: Workspace) -> bool:

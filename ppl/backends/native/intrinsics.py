@@ -32,6 +32,14 @@ def _release(context: Any, address: Any, word: Any) -> Any:
     return void(int64, int64), generate
 
 
+def _replace(context: Any, address: Any, old: Any, new: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = builder.inttoptr(args[0], _WORD.as_pointer())
+        return builder.extract_value(builder.cmpxchg(pointer, *args[1:], "acq_rel", "acquire"), 1)
+
+    return types.boolean(int64, int64, int64), generate
+
+
 def _borrowed(context: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def disown(kind: Any, held: Any) -> Any:
@@ -50,6 +58,8 @@ def _borrowed(context: Any, value: Any) -> Any:
     return value(value), generate
 
 
+replace: Any = intrinsic(_replace)
+"""replace(address, old, new): whether the word was `old`, and so is now `new`."""
 borrowed: Any = intrinsic(_borrowed)
 """borrowed(arrays): the same, without the atomic reference counts. The caller must hold them."""
 call: Any = intrinsic(_call)
