@@ -42,7 +42,7 @@ def unexamined(run: Run, examined: Memory) -> bool:
 def _marked(state: State, names: tuple[str, ...]) -> Memory:
     """By site: whether it has one of these names, for the sites of this run and earlier ones."""
     marks, examined = state.own(names, lambda: (state.engine.ints(), state.engine.ints()))
-    if names and state.engine.run(unexamined, state.run, examined):
+    if len(names) > 0 and state.engine.run(unexamined, state.run, examined):
         for name in names:
             for site in state.sites(name):
                 marks[site] = 1

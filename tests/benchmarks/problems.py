@@ -120,3 +120,22 @@ def hmm_last_state_mean(steps):
 def geometric_mean():
     ratio = (1 - SUCCESS) * np.exp(SLOPE)
     return float(ratio / (1 - ratio))
+
+
+# Linear Gaussian: x is a stationary AR(1) process with unit noise, and y ~ Normal(x, 1).
+PHI = 0.9
+LINEAR_SD = 1 / (1 - PHI**2) ** 0.5
+
+
+def linear_data(steps):
+    rng = np.random.default_rng(0)
+    x, ys = rng.normal(0, LINEAR_SD), []
+    for _ in range(steps):
+        ys.append(rng.normal(x, 1))
+        x = rng.normal(PHI * x, 1)
+    return np.array(ys)
+
+
+def linear_smoothed(steps):
+    cov = LINEAR_SD**2 * PHI ** np.abs(np.subtract.outer(np.arange(steps), np.arange(steps)))
+    return cov @ np.linalg.solve(cov + np.eye(steps), linear_data(steps))

@@ -157,6 +157,37 @@ def metropolis():
         ]
 
 
+def conditional():
+    """Conditional SMC on a linear Gaussian model. The answer is the state's average over time."""
+    truth = float(problems.linear_smoothed(200).mean())
+    for particles in 8, 64, 1024:
+
+        def problem(sweeps, particles=particles):
+            sizes = {"particles": particles, "steps": 200, "sweeps": sweeps}
+            return Problem(sizes, "sweep", sweeps, truth, 5 * 0.07 * math.sqrt(5 / sweeps))
+
+        long = problem(max(30, 8000 // particles))
+        yield [
+            entry('ppl, "bs"', "ours.conditional", long, rule="bs", resampling="multinomial"),
+            entry('ppl, "cm-bs"', "ours.conditional", long),
+            entry('JAX, hand-written "bs"', "jax.conditional", long),
+            entry("particles", "particles.conditional", problem(5)),
+        ]
+
+
+def marginal():
+    """PMMH on stochastic volatility, from the true parameters. The answer is mu, roughly."""
+
+    def problem(iterations):
+        sizes = {"particles": 100, "steps": 1000, "iterations": iterations}
+        return Problem(sizes, "iteration", iterations, problems.MU, 0.8)
+
+    yield [
+        entry("ppl", "ours.marginal", problem(1000)),
+        entry("particles", "particles.marginal", problem(5)),
+    ]
+
+
 def startup():
     """`import ppl` in a new process. The answer counts heavy libraries that it loaded."""
     yield [entry("ppl", "startup.import_ppl", Problem({}, "import", 1, 0, 0))]
@@ -164,5 +195,16 @@ def startup():
 
 WORKLOADS = {
     f.__name__: f
-    for f in (volatility, other_models, interpreted, linearity, geometric, hmm, metropolis, startup)
+    for f in (
+        volatility,
+        other_models,
+        interpreted,
+        linearity,
+        geometric,
+        hmm,
+        metropolis,
+        conditional,
+        marginal,
+        startup,
+    )
 }

@@ -43,6 +43,17 @@ def remembering(steps):
 
 
 @model
+def skipping():
+    """The middle step has one value, so the last state depends on the first alone."""
+    first = yield from sample(Categorical(INITIAL))
+    yield from score(FIRST[first])
+    yield from sample(Categorical([1]))
+    yield from score(1)
+    last = yield from sample(Categorical(MOVES[first]))
+    yield from score(POTENTIALS[first][last])
+
+
+@model
 def sometimes_remembering():
     """It is Markov in some runs only."""
     first = yield from sample(Categorical(INITIAL))

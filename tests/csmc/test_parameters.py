@@ -66,7 +66,7 @@ def test_the_nile_with_both_variances_unknown(method):
     mass = np.exp(log_likelihood + 640 - (first**2 + second**2) / 2) * spacing**2 / (2 * np.pi)
 
     options = {
-        "particle_gibbs": {"draws": 1_500, "warmup": 160, "chains": 1},
+        "particle_gibbs": {"draws": 1_500, "warmup": 400, "chains": 1},
         "pmmh": {"draws": 3_000, "warmup": 500, "chains": 1},
         "smc2": {"particles": 300},
     }[method]

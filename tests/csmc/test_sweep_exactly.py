@@ -29,6 +29,7 @@ from tests.csmc.small_models import (
     markov,
     ragged,
     remembering,
+    skipping,
     sometimes_remembering,
     stopping,
     with_parameter,
@@ -125,7 +126,7 @@ def test_three_particles_of_which_some_wait():
 
 
 @pytest.mark.parametrize(
-    "m", [remembering(3), pytest.param(sometimes_remembering(), marks=long)], ids=repr
+    "m", [skipping(), pytest.param(sometimes_remembering(), marks=long)], ids=repr
 )
 def test_a_shared_step_is_not_taken_for_a_shared_future(m):
     check_rule("cm-bs", m)
@@ -286,14 +287,14 @@ def test_plain_systematic_resampling_of_the_free_particles_is_caught():
         check.invariant(kernel, markov(2))
 
 
-@pytest.mark.parametrize("rule", ["m-bs", pytest.param("cm-bs", marks=long)])
+@pytest.mark.parametrize("rule", ["m-bs", "cm-bs"])
 def test_the_markov_form_on_a_model_with_memory_is_caught(rule, monkeypatch):
     honest = sweep._weigh_pasts
     monkeypatch.setattr(
         sweep, "_weigh_pasts", lambda *args: honest(*args) or args[2] is args[1].output
     )
     with pytest.raises(MeaningError):
-        check.invariant(kernels.conditional_smc(2, rule=rule), remembering(3))
+        check.invariant(kernels.conditional_smc(2, rule=rule), skipping())
 
 
 def test_a_users_own_rule_is_run():

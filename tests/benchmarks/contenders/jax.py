@@ -113,3 +113,42 @@ def tracker(particles, steps):
             - 2 * math.log(p.SENSOR_SD)
         ),
     )
+
+
+def conditional(particles, steps, sweeps):
+    """Multinomial resampling and backward sampling. The reference stays in slot 0."""
+    phi, method = p.PHI, "compare_all" if particles <= 64 else "scan"
+
+    def draw(log_w, u):
+        cdf = jnp.cumsum(jnp.exp(log_w - log_w.max()))
+        return jnp.searchsorted(cdf, u * cdf[-1], method=method if u.ndim else "compare_all")
+
+    def forward(x, inputs):
+        y_before, kept, u, noise = inputs
+        x = (phi * x[draw(-0.5 * (y_before - x) ** 2, u)] + noise).at[0].set(kept)
+        return x, x
+
+    def backward(following, inputs):
+        x, y, u = inputs
+        chosen = x[draw(-0.5 * ((y - x) ** 2 + (following - phi * x) ** 2), u)]
+        return chosen, chosen
+
+    def sweep(ys, path, key):
+        k0, k1, k2 = random.split(key, 3)
+        noise, back = random.normal(k0, (steps, particles)), random.uniform(k2, (steps,))
+        first = (p.LINEAR_SD * noise[0]).at[0].set(path[0])
+        inputs = ys[:-1], path[1:], random.uniform(k1, (steps - 1, particles)), noise[1:]
+        x, rest = lax.scan(forward, first, inputs)
+        history = jnp.concatenate([first[None], rest[:-1]])
+        last = x[draw(-0.5 * (ys[-1] - x) ** 2, back[-1])]
+        _, head = lax.scan(backward, last, (history, ys[:-1], back[:-1]), reverse=True)
+        path = jnp.append(head, last)
+        return path, path.mean()
+
+    @jax.jit
+    def run(seed, ys, path):
+        keys = random.split(random.key(seed), sweeps)
+        return lax.scan(lambda path, key: sweep(ys, path, key), path, keys)[1].mean()
+
+    ys, start = map(jnp.asarray, (p.linear_data(steps), p.linear_smoothed(steps)))
+    return measure(lambda seed: run(seed, ys, start))

@@ -4,7 +4,7 @@ import math
 import warnings
 
 from ppl import InferenceWarning, factor, infer, kernels, model, observe, sample
-from ppl.dist import Bernoulli, Categorical, Normal, Poisson
+from ppl.dist import Bernoulli, Categorical, Gamma, Normal, Poisson, Uniform
 from ppl.examples.tracker import track
 from ppl.stack import Pop, Sampler, Sus, until_done
 
@@ -166,3 +166,40 @@ def metropolis(steps, moves, **options):
             m, moves // steps, warmup=0, chains=1, kernel=kernel, seed=seed, **options
         )
     )
+
+
+@model
+def linear_average(ys):
+    mean, sd, total = 0.0, problems.LINEAR_SD, 0.0
+    for y in ys:
+        x = yield from sample(Normal(mean, sd))
+        yield from observe(Normal(x, 1.0), y)
+        mean, sd, total = problems.PHI * x, 1.0, total + x
+    return total / len(ys)
+
+
+def conditional(particles, steps, sweeps, **options):
+    warnings.simplefilter("ignore", InferenceWarning)  # these chains are short
+    m = linear_average(problems.linear_data(steps).tolist())
+    options |= {"draws": sweeps - 5, "warmup": 5, "chains": 1, "backend": "native"}
+    return _measure_mean(lambda seed: infer.csmc(m, particles, seed=seed, **options))
+
+
+@model
+def unknown_volatility(ys):
+    mu = yield from sample(Normal(0.0, 2.0), "mu")
+    rho = yield from sample(Uniform(-1.0, 1.0), "rho")
+    sigma = yield from sample(Gamma(2.0, rate=2.0), "sigma")
+    x = yield from sample(Normal(mu, sigma / math.sqrt(1 - rho**2)))
+    yield from observe(Normal(0.0, math.exp(x / 2)), ys[0])
+    for y in ys[1:]:
+        x = yield from sample(Normal(mu + rho * (x - mu), sigma))
+        yield from observe(Normal(0.0, math.exp(x / 2)), y)
+    return mu
+
+
+def marginal(particles, steps, iterations):
+    warnings.simplefilter("ignore", InferenceWarning)
+    m, init = unknown_volatility(volatility_data(steps)), {"mu": MU, "rho": RHO, "sigma": SIGMA}
+    options = {"draws": iterations // 2, "warmup": iterations // 2, "chains": 1, "init": init}
+    return _measure_mean(lambda seed: infer.pmmh(m, list(init), particles, seed=seed, **options))
