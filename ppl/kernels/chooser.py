@@ -49,7 +49,7 @@ def uniform(chooser: Chooser) -> float:
 
 
 def position(chooser: Chooser) -> Any:
-    """A uniform that is only shifted, scaled, rounded and compared, so that it has an exact form."""
+    """A uniform that is only shifted, scaled, rounded and compared, so it has an exact form."""
     return chooser.position()
 
 

@@ -66,7 +66,7 @@ def walk_sites(
 def walk_site(
     run: Run, site: int, scales: Scales, adapting: bool, walks: Memory, redraws: Memory
 ) -> None:
-    """Walk each coordinate of a site from `any_site` in turn, or redraw it: always, if it has none."""
+    """Walk each coordinate of a site from `any_site`, or redraw it: always, if it has none."""
     table = run.table
     size = table.dimension[site] + table.counts[site]
     if not size or not below(table.chooser, 2 if table.counts[site] else 6):

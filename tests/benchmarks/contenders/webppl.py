@@ -96,4 +96,6 @@ def geometric(runs):
 
 
 def metropolis(steps, moves, method):
-    return _run(_METROPOLIS, METHOD=method, MOVES=moves, YS=problems.hmm_data(steps))
+    # WebPPL adds its caching pass only if it sees the method's name as a literal.
+    source = _METROPOLIS.replace("METHOD", repr(method))
+    return _run(source, MOVES=moves, YS=problems.hmm_data(steps))
