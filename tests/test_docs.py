@@ -1,5 +1,6 @@
 """Each page's Python blocks run, in order, as one script."""
 
+import importlib
 import re
 import runpy
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
+PACKAGES = ["check", "dist", "infer", "kernels", "measure", "messages", "results", "stack"]
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,3 +31,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("package", ["", *(f".{name}" for name in PACKAGES)])
+def test_the_api_page_lists_every_public_name(package):
+    listed = re.findall(r"`(?:ppl\.)?(\w+)[`(]", (ROOT / "docs" / "api.md").read_text())
+    assert set(importlib.import_module(f"ppl{package}").__all__) <= set(listed)
