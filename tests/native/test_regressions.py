@@ -342,3 +342,16 @@ def test_a_module_without_a_file_is_never_stale():
     m = applied(lambda n, x: settings.scale)
     for settings.scale in (1, 2):
         assert values(m, "native") == values(m, "python")
+
+
+def test_a_proposal_is_resampled_where_nothing_is_observed():
+    @model
+    def guided(batches):
+        x = 0.0
+        for batch in batches:
+            x = yield from sample(Normal(x, 1), proposal=Normal(x, 1.5))
+            for y in batch:
+                yield from observe(Normal(x, 2), y)
+        return x
+
+    assert_agrees(guided([[0.5], [], [], [1.0]]))

@@ -70,7 +70,9 @@ def _pinned_value(e: Emitter, name: Value) -> Value | None:
     function, arguments, _ = model.parts
     if not (isinstance(function, Const) and function.value is pinned and isinstance(name, Const)):
         return None
-    assert isinstance(arguments, Struct) and isinstance(values := arguments.parts[0], Struct)
+    assert isinstance(arguments, Struct)
+    values = arguments.parts[0]
+    assert isinstance(values, Struct)
     shape = dict(zip(values.keys, values.parts)).get(name.value)
     return None if shape is None else e.build(shape, lambda _: e.code.literal(0))
 
@@ -89,6 +91,7 @@ def _sample(e: Emitter, dist: Value, proposal: Value) -> Value:
         ]
         return Struct((value, densities[0] - densities[1]))
 
+    e.mark("proposes")
     pair = e.split(propose, dist, proposal)
     assert isinstance(pair, Struct)
     weigh(e, e.number(pair.parts[1]))

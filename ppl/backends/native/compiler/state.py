@@ -107,8 +107,9 @@ class State:
             return
         if station.observed and not self.lockstep:
             self._seen.set(e.number(self.seen()) + 1)
-        # In lockstep, nothing can have changed since the station before.
-        if not (station.rejoins and self.lockstep and e.pauses is Pauses.AT_NEEDED_STATIONS):
+        # In lockstep, only a proposal can have changed the weights since the station before.
+        idle = station.rejoins and self.lockstep and not e.is_marked("proposes")
+        if not (idle and e.pauses is Pauses.AT_NEEDED_STATIONS):
             self.pause(station.rejoins)
 
     def places(self, activations: Sequence["Activation"]) -> Struct:
