@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ppl.backends.interpreted import Interpreted
+from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Move, Pauses, Plan
 from ppl.backends.population import Population
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from ppl.backends.native.waiting_table import NativeWaitingEngine
 
 _NOT_BEGUN = -1
+_BYTES_PER_PARTICLE = 500  # for the shortest of runs
 
 
 def _engine(
@@ -46,12 +48,14 @@ class Moving(Population):
         self._table = self._engine.table
         self._runs, self._donors = new_lineage(self._table), self._engine.ints()
         count = plan.particles
+        check_memory(plan.largest * _BYTES_PER_PARTICLE, f"{plan.largest:,} particles")
         self._lasts, self._sites = np.zeros(count, np.int64), np.full(count, _NOT_BEGUN)
         self.log_weights, self.huge_weights = np.full(count, -math.log(count)), np.zeros(count)
 
     def _paused(self, slots: Ints | None = None) -> Ints:
         slots = np.arange(len(self)) if slots is None else slots
-        return slots[(self.log_weights[slots] > -math.inf) & (self._sites[slots] != DONE)]
+        paused: Ints = slots[(self.log_weights[slots] > -math.inf) & (self._sites[slots] != DONE)]
+        return paused
 
     def advance(self, slots: Ints | None = None) -> None:
         self.rounds += 1

@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
+from types import FunctionType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,8 +15,8 @@ from ppl.backends.choice import Backend, run_plan
 from ppl.backends.forgetting import is_forgotten
 from ppl.backends.outcome import Column, Particles
 from ppl.backends.plan import Pauses, Plan
-from ppl.backends.sites import Repeating
 from ppl.errors import InferenceWarning, user_line
+from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.arrays import Ints
 from ppl.numerics.resampling import systematic
@@ -26,6 +28,7 @@ _SAMPLE = 256  # particles to read, which keeps the cost apart from the populati
 _LEAST_LOSS = 20  # a small population is not a collapsed one
 _MOST_QUANTITIES = 16
 _PRIOR_RUNS = 12
+_repeating_names: WeakKeyDictionary[FunctionType, set[str]] = WeakKeyDictionary()
 
 
 def warn_if_degenerate(particles: Particles, prepared: Prepared) -> None:
@@ -59,7 +62,7 @@ def _collapsed(particles: Particles, prepared: Prepared, few: float) -> Iterator
     part = particles.part(chosen) if particles.part else particles
     picks = np.arange(_SAMPLE) if particles.part else chosen
     backend: Backend = "replay" if particles.backend == "replay" else "python"
-    repeating = Repeating(prepared.model)
+    repeating = _repeating(prepared.model.function) if part.sites else set()
     for name in islice((name for name in part.sites if name not in repeating), _MOST_QUANTITIES):
         visits = part.sites[name]()
         if not visits.repeats and visits.counts.all():
@@ -71,6 +74,15 @@ def _collapsed(particles: Particles, prepared: Prepared, few: float) -> Iterator
         size = math.inf if origins is None else _size(origins)
         if size < few and _is_continuous(prepared, label, backend):
             yield label, size
+
+
+def _repeating(function: object) -> set[str]:
+    """Kept, since finding them takes as long as a small filter does."""
+    if not isinstance(function, FunctionType):
+        return set()
+    if function not in _repeating_names:
+        _repeating_names[function] = repeating_names(function)
+    return _repeating_names[function]
 
 
 def _size(origins: Ints) -> float:

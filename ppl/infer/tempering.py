@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ppl.backends.choice import Backend
+from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.size import step_cost
@@ -40,15 +41,16 @@ class _Allowance(NamedTuple):
     """For a stage's chains, if they mix slowly."""
     coordinates: int
     """To move together."""
+    fewest_particles: int
 
 
 _ALLOWANCES = {
-    "native": _Allowance(1_000_000, 30_000_000, 10_000_000, 128),
-    "python": _Allowance(20_000, 200_000, 120_000, 32),
-    "replay": _Allowance(5_000, 30_000, 30_000, 32),
+    "native": _Allowance(500_000, 30_000_000, 10_000_000, 128, 4_000),
+    "python": _Allowance(20_000, 200_000, 120_000, 32, 2_000),
+    "replay": _Allowance(5_000, 30_000, 30_000, 32, 1_000),
 }
-_FEWEST_PARTICLES, _MOST_PARTICLES, _TRIAL_RUNS = 2_000, 20_000, 8
-_RUNS_PER_PARTICLE = 20
+_MOST_PARTICLES, _TRIAL_RUNS = 20_000, 8
+_RUNS_PER_PARTICLE, _BYTES_PER_CHOICE = 20, 200
 _STUCK = 0.75 * CHAIN_LENGTH
 
 
@@ -67,7 +69,7 @@ def tempered(
     """For static parameters: go from the prior to the posterior by raising the scores' power.
 
     Each stage keeps `ess_threshold` of the effective size, and renews the particles by MH moves
-    that it tunes. So the evidence is consistent, but not unbiased. By default there are 2,000 to
+    that it tunes. So the evidence is consistent, but not unbiased. By default there are 1,000 to
     20,000 particles: the cheaper a run of the model is, the more.
     """
     if particles is not None:
@@ -100,10 +102,12 @@ def _temper(
         engine, allowance = table.engine, _ALLOWANCES[table.engine.backend]
         (overflows := Overflows()).watch(table)
         scores, choices = typical_run(table, _TRIAL_RUNS)
-        cost = step_cost(prepared, scores, choices)
+        cost = step_cost(prepared, scores, choices, wide=False)
         affordable = round(allowance.population / (cost * max(choices, 1)) / 1_000) * 1_000
-        usual = min(max(affordable, _FEWEST_PARTICLES), _MOST_PARTICLES)
-        state = Tempering(table, particles or usual, ess_threshold, int(allowance.search / cost))
+        usual = min(max(affordable, allowance.fewest_particles), _MOST_PARTICLES)
+        count = particles or usual
+        check_memory(count * (choices + 1) * _BYTES_PER_CHOICE, f"{count:,} particles")
+        state = Tempering(table, count, ess_threshold, int(allowance.search / cost))
         if not state.found:
             return Particles(list, np.zeros(0), {}, -math.inf, 0, engine.backend, engine.extinction)
         with Progress(progress, "stages") as bar:
@@ -127,9 +131,7 @@ def _temper(
             ess_by_step=state.ess_by_step,
         )
 
-    return with_tables(
-        job, prepared, backend, (particles or _FEWEST_PARTICLES) * _RUNS_PER_PARTICLE
-    )
+    return with_tables(job, prepared, backend, (particles or _MOST_PARTICLES) * _RUNS_PER_PARTICLE)
 
 
 def _problem(state: Tempering, overflows: Overflows) -> str | None:

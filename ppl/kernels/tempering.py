@@ -111,7 +111,7 @@ class Tempering:
         return [cloud.rows[at] for at in range(cloud.bounds[index], cloud.bounds[index + 1])]
 
     def _lasting_sites(self, weights: Floats, room: int) -> list[int]:
-        """The continuous sites that nearly all of the weight passes, as many as there is room for."""
+        """The continuous sites that nearly all of the weight passes, while there is room."""
         table, sites = self.table, []
         for row in self._rows_of(int(weights.argmax())):
             if 0 < (size := table.dimension[table.site[row]]) <= room:

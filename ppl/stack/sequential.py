@@ -71,10 +71,11 @@ class UntilDone(Endomorphism[Sus[P]]):
         return f"until_done({self.step!r})"
 
 
-def _inspect(layer: Any, computation: Any, then: Callable[[Any, Any], Any]) -> Any:
+def _inspect(layer: Any, computation: Any, then: Callable[[Any, Any], Any]) -> K[Any, Any]:
     """`Population.inspect`, through any `Trace` above the population."""
     if not isinstance(layer, Trace):
-        return layer.inspect(computation, then)
+        population: Population = layer
+        return population.inspect(computation, then)
 
     def look(runs: Sequence[Traced[Any]], settled: Any) -> Any:
         return layer.traced(then([run.value for run in runs], layer.from_traced(settled)))

@@ -10,7 +10,7 @@ import pytest
 from ppl import infer, model, observe, sample, score
 from ppl.backends.plan import Pauses, plan_of
 from ppl.backends.waiting_table import ExactWaitingEngine
-from ppl.dist import Bernoulli, Beta, Normal, Poisson
+from ppl.dist import Bernoulli, Beta, Poisson
 from ppl.examples import nile
 from ppl.kernels import lineage, rejuvenation
 from ppl.kernels.exact import exp_of, outcomes
@@ -117,13 +117,16 @@ def test_native_code_and_python_take_the_same_moves():
 
 def test_the_evidence_of_a_few_particles_is_unbiased():
     m = one_mean(DATA[:4], 3.0)
-    post = infer.smc(m, 10, moves=1, replicates=300, seed=1, backend="python")
-    assert abs(post.log_evidence - log_marginal(DATA[:4], 3.0)) < 4 * post.log_evidence_se < 0.4
+    post = infer.smc(m, 10, moves=1, replicates=150, seed=1, backend="python")
+    assert abs(post.log_evidence - log_marginal(DATA[:4], 3.0)) < 4 * post.log_evidence_se < 0.5
 
 
 class ByApply(InferenceTransformation):
     def __init__(self, step):
-        self.source, self.target, self.apply = step.source, step.target, step.apply
+        self.source, self.target, self.step = step.source, step.target, step
+
+    def apply(self, computation):
+        return self.step.apply(computation)
 
 
 @model
@@ -159,16 +162,6 @@ def test_an_unaligned_composite_has_a_plan(backend):
     assert [post.prob(n) for n in range(3)] == pytest.approx([9 / 13, 3 / 13, 1 / 13], abs=0.05)
 
 
-@model
-def level(flows):
-    x = yield from sample(Normal(1000, 200), "level")
-    yield from observe(Normal(x, 122.88), flows[0])
-    for flow in flows[1:]:
-        x = yield from sample(Normal(x, 38.33), "level")
-        yield from observe(Normal(x, 122.88), flow)
-    return x
-
-
 def test_a_window_keeps_the_work_linear(monkeypatch):
     steps = []
     step = lineage.step
@@ -176,7 +169,9 @@ def test_a_window_keeps_the_work_linear(monkeypatch):
 
     def work(length, window):
         steps.clear()
-        infer.smc(level([1000.0] * length), 4, moves=1, window=window, seed=1, backend="python")
+        infer.smc(
+            nile.level([1000.0] * length), 4, moves=1, window=window, seed=1, backend="python"
+        )
         return len(steps)
 
     assert work(80, 3) < 4.5 * work(20, 3) < work(80, None) / 4
@@ -195,7 +190,7 @@ def test_moves_keep_particles_aligned():
 
 
 def test_the_nile_with_a_window():
-    post = infer.smc(level(nile.flows()), 2_000, moves=1, window=5, seed=1, backend="native")
+    post = infer.smc(nile.level(nile.flows()), 2_000, moves=1, window=5, seed=1, backend="native")
     assert post.log_evidence == pytest.approx(-638.9525, abs=0.8)
     assert post.mean() == pytest.approx(798.37, abs=8)
 

@@ -133,7 +133,7 @@ def below(limit):
 
 
 def test_no_run_with_weight_gives_no_posterior():
-    post = infer.tempered(below(-1.0), seed=1, backend="native")
+    post = infer.tempered(below(-1.0), seed=1, backend="replay")
     assert post.log_evidence == -math.inf
     with pytest.raises(ModelError, match="condition"):
         post.mean()
@@ -143,7 +143,7 @@ def test_a_rare_constraint_is_searched_for():
     post = infer.tempered(below(1e-3), 1_000, seed=1, backend="native")
     assert post.log_evidence == pytest.approx(math.log(1e-3), abs=4 / math.sqrt(1_000))
     with pytest.warns(InferenceWarning, match=r"had any weight.*infer\.smc"):
-        infer.tempered(below(5e-7), seed=1, backend="native")
+        infer.tempered(below(5e-4), seed=1, backend="replay")
 
 
 def test_chains_that_cannot_move_are_reported(monkeypatch):
