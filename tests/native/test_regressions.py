@@ -355,3 +355,15 @@ def test_a_proposal_is_resampled_where_nothing_is_observed():
         return x
 
     assert_agrees(guided([[0.5], [], [], [1.0]]))
+
+
+def test_booleans_in_a_list_of_ints_are_not_taken_for_indexes():
+    def masked(n, x):
+        chosen = [0] * 3
+        for index in range(3):
+            chosen[index] = index < n
+        return V[np.array(chosen)].sum()
+
+    with pytest.raises(NotNative, match="could be a mask"):
+        infer.importance(applied(masked), 40, backend="native")
+    assert set(infer.importance(applied(masked), 2_000, seed=1).values) == {0, 1, -1, 2}

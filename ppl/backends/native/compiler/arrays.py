@@ -127,6 +127,11 @@ def _positions(e: Emitter, array: Array, key: Value) -> Value:
     """The indexes in an array of them, or those that a mask selects."""
     picked = as_array(e, key)
     if picked.kind != "bool":
+        if picked.sites != {DATA} and e.is_marked("booleans held as ints"):
+            raise Unsupported(
+                "these indexes could be a mask, since the model mixes booleans with ints. "
+                "Start a list or a variable of booleans with False, not 0."
+            )
         return picked
     if picked.ndim > 1:
         raise Unsupported("a mask of several axes is not compiled. Use np.where().")

@@ -12,7 +12,15 @@ from ppl.backends.native.compiler.aliases import Aliases
 from ppl.backends.native.compiler.assembly import Code, Operand, Scalar, Variable
 from ppl.backends.native.compiler.inputs import Inputs
 from ppl.backends.native.compiler.shapes import fill, flatten, join, number, shape_of, slots, varied
-from ppl.backends.native.compiler.values import NONE, Slot, Struct, Union, Unsupported, Value
+from ppl.backends.native.compiler.values import (
+    NONE,
+    Slot,
+    Struct,
+    Union,
+    Unsupported,
+    Value,
+    kind_of,
+)
 from ppl.backends.native.control import Field, Status
 from ppl.backends.plan import Pauses
 from ppl.errors import Line
@@ -106,6 +114,8 @@ class Emitter:
     def widen(self, key: Hashable, shape: Value, vary: bool = False) -> Value:
         old = self.facts.shapes.get(key)
         new = varied(join(old, shape)) if vary else join(old, shape)
+        if {kind_of(old), kind_of(shape)} == {"bool", "int"} and self.stack[-1].scope.is_users:
+            self.mark("booleans held as ints")
         self.settled &= new == old or key not in self._asked
         self._asked.add(key)
         self.facts.shapes[key] = new
