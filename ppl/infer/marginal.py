@@ -27,7 +27,7 @@ def pmmh(
     params: Sequence[str],
     particles: int | None = None,
     *,
-    draws: int = 2_000,
+    draws: int = 3_000,
     warmup: int = 1_000,
     chains: int = 4,
     init: Mapping[str, Any] | None = None,
@@ -62,8 +62,13 @@ def pmmh(
             bank.move(1)
             return bank.draw([0])[0]
 
+        def tallies() -> dict[str, tuple[int, int]]:
+            tuned = "" if size else f" with {bank.particles:,} particles"
+            counts = bank.take_tallies().items()
+            return {move + tuned * (move == "walk"): pair for move, pair in counts}
+
         used = table.engine.backend
-        found = drawn_by(sweep, bank.take_tallies, bank.results, used, order.draws, order.progress)
+        found = drawn_by(sweep, tallies, bank.results, used, order.draws, order.progress)
         require_met(names, {names[index] for index in bank.names_met})
         return found
 

@@ -1,5 +1,6 @@
 """Many particle filters over one table, driven from Python, with a proposal that can be tuned."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -16,7 +17,7 @@ from ppl.numerics.arrays import Floats
 A = TypeVar("A")
 
 _BEST_SCALE = 2.2**2  # over the dimension; less than without noise in the likelihood
-_WALKS = {"continuous": 0.95, "mixed": 0.6, "opaque": 0.0}
+_WALKS = {"continuous": 0.97, "mixed": 0.6, "opaque": 0.0}
 _FIRST_VARIANCE, _LEAST_FOR_A_COUNT = 0.1, 0.3
 _LOW_RATE, _HIGH_RATE = 0.05, 0.45
 
@@ -32,6 +33,8 @@ class Bank:
         self._covariance: Floats = np.zeros((0, 0))
         self._sources, self._targets = self._engine.ints(), self._engine.ints()
         self._numbers = self._engine.floats()
+        if tolerates := self._engine.tolerates:
+            self._engine.tolerates = functools.partial(_counted, tolerates, self._filters.overflows)
 
     @property
     def particles(self) -> int:
@@ -138,7 +141,15 @@ class Bank:
             self._proposal.factor[index] = entry
         continuous = all(table.dimension[site] for site in sites)
         kind = "opaque" if not floors else "continuous" if continuous else "mixed"
-        self._proposal = self._proposal._replace(walk=_WALKS[kind])
+        self._proposal = self._proposal._replace(walk=self._share_of_walks(kind))
+
+    def _share_of_walks(self, kind: str) -> float:
+        return _WALKS[kind]
+
+
+def _counted(tolerates: Callable[[Exception], bool], count: Memory, error: Exception) -> bool:
+    count[0] += 1
+    return tolerates(error)
 
 
 def _read(memory: Memory, count: int) -> Floats:

@@ -7,7 +7,7 @@ It draws a value that it was not given from the prior, so the set of parameters 
 import math
 from typing import Any, NamedTuple
 
-from ppl.kernels.chooser import accept, below, flip, normal
+from ppl.kernels.chooser import accept, below, flip, normal, uniform
 from ppl.kernels.forest import (
     Forest,
     copy_node,
@@ -42,6 +42,7 @@ from ppl.kernels.table import (
 )
 
 TO_THE_END = 2**62
+_WALKS_PER_LEAP, _LEAP = 10, 4.0
 
 
 class Filters(NamedTuple):
@@ -54,6 +55,8 @@ class Filters(NamedTuple):
     log_mean: Memory
     log_huge: Memory
     """The two add up to the log likelihood of the rounds so far, less the root's scores."""
+    overflows: Memory
+    """Entry 0: how many particles the running filter has lost to an overflow."""
 
 
 class Proposal(NamedTuple):
@@ -85,6 +88,7 @@ def _level(filters: Filters, which: int, rounds: int) -> int:
 def advance(table: Table, filters: Filters, which: int, rounds: int) -> bool:
     """Run a filter until it has made so many rounds. True if it then has further to go."""
     forest, done = filters.forest, filters.rounds[which]
+    filters.overflows[0] = 0
     if not done:
         plant(table, forest, _level(filters, which, done), filters.root)
         filters.log_huge[which] = 0.0
@@ -96,6 +100,9 @@ def advance(table: Table, filters: Filters, which: int, rounds: int) -> bool:
             return count > 0
         filters.log_huge[which] += filter_round(table, forest, old, new, count, which)
         done += 1
+        if filters.overflows[0] >= forest.size:  # each is slow, and such parameters are absurd
+            for node in range(new, new + forest.size):
+                forest.last[node], forest.log_weight[node] = 0, -math.inf
 
 
 def copy_filter(table: Table, filters: Filters, source: int, target: int) -> None:
@@ -119,19 +126,23 @@ def _copy_parameters(table: Table, filters: Filters, source: int, target: int, s
 
 
 def _walk(table: Table, filters: Filters, proposal: Proposal, which: int) -> None:
-    parameters = filters.forest.parameters
+    """At times one coordinate leaps by itself, to leave a plateau or a shape that has collapsed."""
+    parameters, chooser = filters.forest.parameters, table.chooser
+    width = parameters.end[parameters.site[0]]
+    check_room(table, width * width)
+    leaper = below(chooser, width * _WALKS_PER_LEAP)
     for number in range(1, parameters.site[0] + 1):
         cell, start = number * parameters.filters + which, parameters.end[number - 1]
         for index in range(start, parameters.end[number]):
-            proposal.noise[index] = normal(table.chooser)
+            proposal.noise[index], row, shift = normal(chooser), index * (index + 1) // 2, 0.0
+            if leaper >= width:
+                for other in range(index + 1):
+                    shift += proposal.factor[row + other] * proposal.noise[other]
+            elif leaper == index:
+                shift = (_LEAP + proposal.factor[row + index]) * (2.0 * uniform(chooser) - 1.0)
             if parameters.state[cell] != ABSENT:
                 parameters.state[cell] = PLACED
-                moved = coordinate(table, parameters.row[cell], index - start)
-                for other in range(index + 1):
-                    moved += (
-                        proposal.factor[index * (index + 1) // 2 + other] * proposal.noise[other]
-                    )
-                table.given[index] = moved
+                table.given[index] = coordinate(table, parameters.row[cell], index - start) + shift
 
 
 def _forget(table: Table, filters: Filters, which: int) -> None:

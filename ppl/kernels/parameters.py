@@ -5,7 +5,18 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ppl.errors import ModelError
-from ppl.kernels.table import PLACE, PRIOR, REUSE, Engine, Memory, Table, copy_row, new_row, step
+from ppl.kernels.table import (
+    PLACE,
+    PRIOR,
+    REUSE,
+    Engine,
+    Memory,
+    Table,
+    check_room,
+    copy_row,
+    new_row,
+    step,
+)
 
 ABSENT, KEPT, PLACED, HELD = range(4)
 """A cell's state. Before a filter reaches the site: to be drawn from the prior, to keep the value
@@ -64,6 +75,7 @@ def own_row(table: Table, rows: Memory, index: int) -> int:
 def cell_of(table: Table, parameters: Parameters, site: int, which: int) -> int:
     if not parameters.number[site]:
         number = parameters.number[site] = parameters.site[0] = parameters.site[0] + 1
+        check_room(table, (number + 1) * parameters.filters)
         parameters.site[number] = site
         size = table.dimension[site] + table.counts[site]
         parameters.end[number] = parameters.end[number - 1] + size

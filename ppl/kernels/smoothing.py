@@ -20,7 +20,7 @@ from ppl.kernels.forest import (
 from ppl.kernels.futures import Futures, attach, follow, new_futures, push
 from ppl.kernels.offspring import NOBODY, accumulate, draw
 from ppl.kernels.parameters import memories, new_parameters, own_row
-from ppl.kernels.table import Engine, Memory, Table, begin, rerun
+from ppl.kernels.table import Engine, Memory, Table, begin, check_room, rerun
 
 LOOKAHEAD = 200
 """Two pasts are exchanged only if they rejoin within so many steps, which keeps the cost linear."""
@@ -53,6 +53,7 @@ def filter_forward(table: Table, state: Smoother, done: int, most: int) -> tuple
     group's particles stood at different sites."""
     forest, size, mixed = state.forest, state.forest.size, False
     if not done:
+        check_room(table, state.futures.lanes)
         root = own_row(table, state.rows, 0)
         begin(table, root, False)
         plant(table, forest, 0, root)

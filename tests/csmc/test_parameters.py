@@ -263,3 +263,29 @@ def test_a_long_model_runs_the_fused_filter_unless_it_cannot_pin_the_site(fused,
 def test_a_chain_can_be_extended(method):
     short = fitted(method, coin(), ["p"], size=2_000)
     assert (short.extended(100)["p"] == fitted(method, coin(), ["p"], size=2_100)["p"]).all()
+
+
+def test_chains_on_workers_give_the_same_draws():
+    options = {"draws": 1_500, "warmup": 100, "chains": 2, "seed": 1, "backend": "python"}
+    here, there = (infer.pmmh(coin(), ["p"], 1, jobs=jobs, **options) for jobs in (1, 2))
+    assert (here["p"] == there["p"]).all()
+
+
+@model
+def overflowing():
+    spread = yield from sample(LogNormal(log_mean=0.0, log_sd=5.0), "spread")
+    for _ in range(2):
+        x = yield from sample(Normal(0.0, spread))
+        yield from observe(Normal(0.0, math.exp(x)), 1.0)
+
+
+def test_particles_that_overflow_lose_their_weight_with_a_warning():
+    with pytest.warns(InferenceWarning, match="overflowed"):
+        post = infer.smc2(overflowing(), ["spread"], 400, 40, seed=1, backend="native")
+    scores, spacing = np.linspace(-5, 5, 401, retstep=True)
+    xs = np.exp(5 * scores)[:, None] * np.linspace(-6, 6, 4001)
+    with np.errstate(over="ignore"):
+        terms = np.exp(-(np.linspace(-6, 6, 4001) ** 2) / 2 - xs - np.exp(-2 * xs) / 2)
+    likelihood = (terms.sum(axis=1) * 0.003 / (2 * np.pi)) ** 2
+    evidence = likelihood @ np.exp(-(scores**2) / 2) * spacing / math.sqrt(2 * math.pi)
+    assert post.log_evidence == pytest.approx(math.log(evidence), abs=0.2)

@@ -46,7 +46,11 @@ def assert_near(found, truth, sd, size):
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("run", [by_csmc, by_smooth])
 def test_a_binary_chain_and_its_running_total(run, backend):
-    post = run(sensed([True, False, True]), backend, {"native": 20_000, "python": 600, "replay": 250}[backend])
+    post = run(
+        sensed([True, False, True]),
+        backend,
+        {"native": 20_000, "python": 600, "replay": 250}[backend],
+    )
     assert post.backend == backend
     size = len(post.weights) / 2
     assert_near(post.mean("x"), [308 / 409, 1369 / 2045, 308 / 409], 0.47, size)

@@ -47,6 +47,8 @@ class FusedBank(Bank):
         self._pinned = Prepared(Model(pinned, ({}, prepared.model), {}), prepared.max_steps)
         self._is_large = functools.cache(functools.partial(is_large, prepared))
         self._applies = not any(name in self._repeating for name in names)
+        self._proven = False
+        """Whether a fused run has shown that the compiler pins each parameter."""
         self._runs: dict[int, Callable[[], Run]] = {}
         """By filter, for those that were fused."""
 
@@ -55,6 +57,10 @@ class FusedBank(Bank):
         """Not before the table has run a whole filter, and met each parameter once."""
         met = self._parameters.site[0] == len(self.names_met) == len(self._names)
         return self._applies and met and self._is_large(self.particles)
+
+    def _share_of_walks(self, kind: str) -> float:
+        """A draw from the prior seldom fits a long series, and its huge scores stop the fusion."""
+        return 1.0 if kind == "continuous" and self._fuses else super()._share_of_walks(kind)
 
     def advance(self, count: int, rounds: int = TO_THE_END) -> bool:
         for which in range(count):
@@ -103,7 +109,7 @@ class FusedBank(Bank):
         for index in range(len(self._names)):
             name = self._names[table.named[table.site[rows[index]]] - 1]
             given[name] = self._engine.value(rows[index], rows[index + 1])
-        if not self._runs and not self._suits(given):
+        if not self._proven and not self._suits(given):
             return False
         stream = Stream(int(table.chooser.uniform() * 2**52))
         population = Native(self._pinned, Plan(self.particles, _FILTER, _PAUSES), stream.child(1))
@@ -119,10 +125,11 @@ class FusedBank(Bank):
             sites = population.sites(slot, self._repeating)
             return population.values(slot), {name: read() for name, read in sites.items()}
 
-        if not self._runs and self._filters.log_mean[which] > -math.inf:
+        if not self._proven and self._filters.log_mean[which] > -math.inf:
             sites = run()[1]
             if not all(np.array_equal(sites[name].flat, [given[name]]) for name in given):
                 return False
+            self._proven = True
         self._runs[which] = run
         return True
 

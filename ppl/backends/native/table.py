@@ -207,7 +207,8 @@ class NativeEngine:
         except Exception as error:
             if not (self.tolerates and self.tolerates(error)):
                 raise
-        self.table.log_score[self._column(rows.BATCH)[0]] = -math.inf  # so it is passed over
+        row = self._column(rows.BATCH)[control[Field.POSITION] + control[Field.LANE]]
+        self.table.log_score[row] = -math.inf  # so it is passed over
 
     def _make_room(self) -> None:
         control, used = self._control, self.table.spare[0] + 1

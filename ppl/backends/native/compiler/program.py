@@ -92,7 +92,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
     carried = {Field.TOP: state.top, Field.POSITION: state.position, Field.TICKS: e.ticks}
     for field, variable in carried.items():
         variable.set(e.setting(field))
-    allowed = code.variable("int", False, reset=False)  # after a full heap, the lanes left to do
+    allowed = code.variable("int", False, reset=False)  # after a stop, the lanes left to do
     allowed.set(e.setting(Field.PENDING))
 
     code.start("batch")
@@ -135,7 +135,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
         e.report(field, variable.get())
     e.report(
         Field.PENDING,
-        e.status.get().equals(Status.HEAP_FULL.value).choose(state.pending.get().lane_bits(), -1),
+        e.status.get().differs(Status.OK.value).choose(state.pending.get().lane_bits(), -1),
     )
     code.end(f"ret {e.status.get().typed}")
     position = code.lines.index("RESETS")
