@@ -39,6 +39,7 @@ def use_threads(monkeypatch):
     [infer.smc, infer.importance, lambda *a, **k: infer.smc(*a, resampling=by_loop, **k)],
     ids=["smc", "importance", "a user's resampler"],
 )
+@pytest.mark.filterwarnings("ignore:the weights have collapsed")
 def test_the_count_changes_nothing(use_threads, run):
     results = []
     for count in (1, 2, 5):
