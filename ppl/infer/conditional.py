@@ -25,7 +25,7 @@ from ppl.results import ChainPosterior
 
 A = TypeVar("A")
 
-_STEPS_IN_A_DRAW = {"native": 16_000, "python": 0, "replay": 0}
+_STEPS_IN_A_DRAW = {"native": 20_000, "python": 0, "replay": 0}
 """The most particle-steps that warm-up will lengthen a draw of particle Gibbs to."""
 
 

@@ -42,7 +42,7 @@ from ppl.kernels.table import (
 )
 
 TO_THE_END = 2**62
-_WALKS_PER_LEAP, _LEAP = 10, 4.0
+_WALKS_PER_LEAP, _LEAP = 10, 3.0
 
 
 class Filters(NamedTuple):

@@ -260,3 +260,11 @@ def test_bad_options(options, message):
     with pytest.raises(ModelError, match=message) as raised:
         infer.csmc(markov(2), **options)
     assert raised.value.line.file == __file__
+
+
+def test_the_example_prints_and_plots_its_rates(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(update_rates, "PUBLISHED", dict(list(update_rates.PUBLISHED.items())[:2]))
+    update_rates.main(str(tmp_path / "rates.png"), data_sets=2)
+    *_, found, _, published = capsys.readouterr().out.split()
+    assert float(found) == pytest.approx(float(published), abs=0.03)
+    assert (tmp_path / "rates.png").read_bytes().startswith(b"\x89PNG")

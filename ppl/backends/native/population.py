@@ -270,6 +270,8 @@ class Native(Population):
 
     def run_fused(self, loop: Loop, most: int) -> int:
         control = self._control
+        if control[Field.HAS_HUGE] and not self.huge_weights.any():  # resampling removed them
+            self._controls[:, Field.HAS_HUGE] = 0
         fusable = (
             self._program.lockstep and control[Field.LABEL] != DONE and not control[Field.HAS_HUGE]
         )
