@@ -54,7 +54,7 @@ class ModelError(ValueError):
 
 
 class BeyondFloats(ModelError):
-    """A parameter is infinite, or is 0.0 and must be positive, as after an overflow."""
+    """A parameter has overflowed to infinity or underflowed to 0.0, or rounding left no spread."""
 
 
 class NotNative(ModelError):

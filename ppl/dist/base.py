@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.errors import ModelError
+from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.arrays import Floats
 from ppl.numerics.streams import Rng, Stream
 from ppl.numerics.weights import LogFloat, Weight
@@ -98,7 +98,7 @@ class Family(Dist[A]):
 
     def __attrs_post_init__(self) -> None:
         if not self.valid():
-            raise ModelError(self.problem())
+            raise (BeyondFloats if self.is_degenerate() else ModelError)(self.problem())
         self.prepare()
 
     def valid(self) -> bool:
@@ -108,6 +108,10 @@ class Family(Dist[A]):
     def problem(self) -> str:
         """Why the parameters are not acceptable, and the remedy."""
         return f"{self!r} has invalid parameters."
+
+    def is_degenerate(self) -> bool:
+        """Whether unacceptable parameters are within rounding of acceptable ones."""
+        return False
 
     def prepare(self) -> None:
         """Set the derived fields."""

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from ppl.dist.base import Elementwise
 from ppl.dist.elementwise import elementwise
 from ppl.dist.parameters import F, NonNegative, Positive, Real
@@ -30,6 +32,11 @@ class Uniform(Elementwise[F]):
 
     def problem(self) -> str:
         return f"{self!r} needs low below high, a finite distance apart. Check their order."
+
+    def is_degenerate(self) -> bool:
+        return np.asarray(self.high - self.low).dtype.kind == "f" and bool(
+            np.all(self.low <= self.high)
+        )
 
     def bounds(self) -> tuple[float, float]:
         return float(self.low), float(self.high)

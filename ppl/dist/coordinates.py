@@ -16,23 +16,30 @@ from ppl.numerics.special import HUGE, LOG_SQRT_2PI, TINY, exp, lgamma, log, log
 from ppl.numerics.streams import Rng
 from ppl.numerics.weights import log_add
 
+_OVER_HALF_ULP = 1.25 * 2.0**-53
+
 
 def _log_share(log_odds: float) -> float:
     return min(log_odds, 0.0) - math.log1p(math.exp(-abs(log_odds)))
+
+
+def _gap(bound: float, distance: float) -> float:
+    """At least enough that the value does not round onto the bound, where a model may fail."""
+    return max(distance, abs(bound) * _OVER_HALF_ULP)
 
 
 def value_at(dist: Any, coordinate: float) -> float:
     bounds: tuple[float, float] = dist.bounds()
     low, high = bounds
     if low == -math.inf:
-        return coordinate if high == math.inf else high - positive(exp(coordinate))
+        return coordinate if high == math.inf else high - _gap(high, positive(exp(coordinate)))
     if high == math.inf:
-        return low + positive(exp(coordinate))
+        return low + _gap(low, positive(exp(coordinate)))
     odds = math.exp(-abs(coordinate))
     lesser = odds / (1 + odds)
     if coordinate > 0:
-        return high - (high - low) * max(lesser, 1 - BELOW_ONE)
-    return low + (high - low) * max(lesser, TINY)
+        return max(high - _gap(high, (high - low) * max(lesser, 1 - BELOW_ONE)), low)
+    return min(low + _gap(low, (high - low) * max(lesser, TINY)), high)
 
 
 def coordinate_of(dist: Any, value: float) -> float:

@@ -14,7 +14,7 @@ import numpy as np
 from ppl.dist.base import Elementwise
 from ppl.dist.broadcast import array_form, check_shapes
 from ppl.dist.parameters import Domain, as_numbers
-from ppl.errors import ModelError
+from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.special import is_whole
 
 _Family = TypeVar("_Family", bound=type[Elementwise[Any]])
@@ -118,4 +118,4 @@ def _settle(dist: Any) -> None:
         dist.__class__ = array_form(dist.__class__)
     consistent = dist.consistent()
     if consistent is not True and not np.all(consistent):
-        raise ModelError(dist.problem())
+        raise (BeyondFloats if dist.is_degenerate() else ModelError)(dist.problem())

@@ -15,7 +15,7 @@ from ppl.dist.counts import Counts
 from ppl.dist.parameters import Domain, Scalar, as_number
 from ppl.dist.supports import integers
 from ppl.dist.tails import log_complement
-from ppl.errors import ModelError
+from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.arrays import Floats
 from ppl.numerics.special import HUGE, TINY
 from ppl.numerics.streams import Rng
@@ -86,6 +86,8 @@ class Truncated(Family[A]):
         # Subtract the two smaller tails, which have the more digits.
         outer, inner = (to_high, below) if to_high < from_low else (from_low, above)
         if not (outer > _FARTHEST and outer - inner > _NARROWEST * max(1.0, -outer)):
+            if outer > -math.inf and not self.dist.is_discrete():  # only rounding is at fault
+                raise BeyondFloats(self.problem())
             raise ModelError(self.problem())
         self.log_below = below
         self.log_inside = outer + log_complement(inner - outer)

@@ -15,7 +15,7 @@ from ppl.dist.counts import Binomial
 from ppl.dist.finite import Weights, as_weights, is_one, sum_problem, total_of
 from ppl.dist.parameters import COUNT, POSITIVE, REAL, Scalar, as_number, as_numbers, as_vector
 from ppl.dist.variates import binomial_variate, log_gamma_variate, positive
-from ppl.errors import ModelError
+from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.special import LOG_SQRT_2PI, is_whole, lgamma, log_poisson, native_form, xlogy
 from ppl.numerics.streams import Rng
@@ -82,7 +82,12 @@ class MvNormal(Family[Floats]):
         try:
             self.__attrs_post_init__()
         except np.linalg.LinAlgError:
-            raise ModelError(self.problem()) from None
+            raise (BeyondFloats if self.is_degenerate() else ModelError)(self.problem()) from None
+
+    def is_degenerate(self) -> bool:
+        least = np.linalg.eigvalsh(self.cov).min(initial=0.0)
+        rounding = 1e-12 * np.abs(self.cov).max()
+        return bool(least >= -rounding and np.abs(self.cov - self.cov.T).max() <= rounding)
 
     def valid(self) -> bool:
         for entry in self.mean:

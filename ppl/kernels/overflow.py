@@ -1,9 +1,30 @@
-"""Reject proposals so far out in a prior's tail that the model's floats overflow."""
+"""Reject proposals so far out in a prior's tail that the model's floats overflow or meet."""
 
+import math
 import traceback
 
+import numpy as np
+
 from ppl.errors import BeyondFloats, Line, is_library
-from ppl.kernels.table import Table
+from ppl.kernels.table import Memory, Table
+from ppl.numerics.arrays import Floats
+
+_LOG_REMOTE = -20.0
+
+
+def _hugs_a_bound(table: Table) -> bool:
+    """Whether a long step has just put a value nearer to a bound than its prior ever would."""
+    stretches = _first(table.log_jacobian, table.spare[0] + 1)
+    return any(
+        -math.inf < stretches[row] + table.log_prior[row] < _LOG_REMOTE
+        for row in np.flatnonzero(stretches < _LOG_REMOTE).tolist()
+    )
+
+
+def _first(memory: Memory, count: int) -> Floats:
+    if isinstance(memory, dict):
+        return np.fromiter((memory.get(row, 0.0) for row in range(count)), float, count)
+    return np.asarray(memory[:count])
 
 
 class Overflows:
@@ -16,9 +37,12 @@ class Overflows:
     def watch(self, table: Table) -> None:
         def tolerates(error: Exception) -> bool:
             sites = range(1, table.engine.site_count + 1)
-            if not isinstance(error, OverflowError | BeyondFloats) or not any(
-                table.dimension[site] for site in sites
-            ):
+            if not any(table.dimension[site] for site in sites):
+                return False
+            if isinstance(error, OverflowError | BeyondFloats):
+                if _hugs_a_bound(table):  # the walk's own doing, so not worth a warning
+                    return True
+            elif not (isinstance(error, ZeroDivisionError) and _hugs_a_bound(table)):
                 return False
             self.count, self.first = self.count + 1, self.first or error
             return True

@@ -30,8 +30,10 @@ from ppl.dist import (
     DiscreteUniform,
     Gamma,
     HalfCauchy,
+    MvNormal,
     Normal,
     Poisson,
+    Truncated,
     Uniform,
 )
 from ppl.infer.metropolis import DEFAULT_KERNEL
@@ -344,6 +346,38 @@ def test_overflows_in_a_vague_prior_are_rejected_and_reported(backend):
     with pytest.warns(InferenceWarning, match=r"overflowed.*test_mh.py:\d+ \(math range"):
         post = infer.mh(vague(), seed=1, backend=backend, **SIZES["python"])
     assert_mean(post, 5.0)
+
+
+@model
+def correlation():
+    r = yield from sample(Uniform(-1, 1))
+    yield from observe(MvNormal([0, 0], [[1, r], [r, 1]]), [1.0, 1.1])
+    yield from sample(Normal(0, 1 / math.sqrt(1 - r * r)))
+    return r
+
+
+@model
+def ordered():
+    low = 0.0
+    for _ in range(4):
+        low = yield from sample(Uniform(low, 1))
+    return low
+
+
+@model
+def window():
+    start = yield from sample(Normal(5, 1))
+    width = yield from sample(Gamma(1, rate=1))
+    yield from sample(Uniform(start, start + width))
+    yield from sample(Truncated(Normal(5, 1), start, start + width))
+    return width
+
+
+@pytest.mark.filterwarnings("error::ppl.InferenceWarning")
+@pytest.mark.parametrize("backend", ["native", "python"])
+@pytest.mark.parametrize(("m", "mean"), [(correlation, 0.507), (ordered, 15 / 16), (window, 1.0)])
+def test_a_long_step_to_the_very_edge_of_a_support_is_only_rejected(m, mean, backend):
+    assert_mean(infer.mh(m(), 600, warmup=300, chains=2, seed=1, backend=backend), mean)
 
 
 @LENIENT
