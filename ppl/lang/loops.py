@@ -44,6 +44,18 @@ class Window(Inert):
 
 
 @attrs.frozen(eq=False)
+class Rows(Inert):
+    """A shared data frame's rows. A Series can be changed, so each run gets its own copy."""
+
+    items: tuple[Any, ...]
+    as_series: bool
+
+    def __getitem__(self, index: int) -> Any:
+        item = self.items[index]
+        return (item[0], item[1].copy()) if self.as_series else item
+
+
+@attrs.frozen(eq=False)
 class Entries:
     """A particle's own dict or set, seen as Python's iterator sees it."""
 
@@ -88,6 +100,7 @@ class IteratorFailed(Exception):
 class Loops:
     shared: Shared
     limit: int
+    _rows: dict[Any, Rows] = attrs.field(factory=dict, init=False, eq=False)
 
     def sequence(self, items: Any) -> Any:
         if (
@@ -119,6 +132,16 @@ class Loops:
         if fixed and pairwise is itertools.pairwise:
             return self.sequence(zip(items, itertools.islice(items, 1, None)))
         return self.sequence(pairwise(items))
+
+    def rows(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """For a loop over a data frame's `itertuples` or `iterrows`, which cannot be copied."""
+        frame = getattr(method, "__self__", None)
+        if not (hasattr(type(frame), "iloc") and frame in self.shared):
+            return self.sequence(method(*args, **kwargs))
+        key = id(frame), method.__name__, args, tuple(kwargs.items())
+        if key not in self._rows:
+            self._rows[key] = Rows(tuple(method(*args, **kwargs)), method.__name__ == "iterrows")
+        return self._rows[key]
 
     def give_up(self) -> None:
         raise too_many_steps(self.limit)

@@ -261,6 +261,13 @@ class _Rewrite(ast.NodeTransformer):
             ):
                 if owner == LOOPS and (dotted_name(callee) or [""])[-1] == "pairwise":
                     node = at(node, call(LOOPS, "pairs", callee, items))
+        match node:
+            case ast.Call(
+                ast.Attribute(ast.Name(owner), "sequence"),
+                [ast.Call(ast.Attribute(_, "itertuples" | "iterrows") as method) as listing],
+            ) if owner == LOOPS:
+                rows = ast.Attribute(load(LOOPS), "rows", ast.Load())
+                node = at(node, ast.Call(rows, [method, *listing.args], listing.keywords))
         return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.AST:

@@ -128,6 +128,24 @@ def frame_column(frame):
     return x
 
 
+@model
+def frame_rows(frame):
+    x = 0.0
+    for row in frame.itertuples(index=False):
+        x = yield from step(x, row.y)
+    return x
+
+
+@model
+def frame_series(frame):
+    x = 0.0
+    for _, row in frame.iterrows():
+        assert row["y"] == 0
+        row["y"] += 1
+        x = yield from step(x, row["y"])
+    return x
+
+
 def held(run):
     """Every list, tuple, dict and array that the run's frames hold, outside sealed history."""
     values = [value for frame in run.frames() for value in frame.values]
@@ -171,6 +189,8 @@ def cost(m, monkeypatch):
         (zipped, pd.Series),
         (dict_views, lambda ys: dict(enumerate(ys))),
         (frame_column, lambda ys: pd.DataFrame({"y": ys})),
+        (frame_rows, lambda ys: pd.DataFrame({"y": ys})),
+        (frame_series, lambda ys: pd.DataFrame({"y": ys, "day": "Monday"})),
     ],
     ids=lambda part: part.__name__,
 )
