@@ -23,6 +23,13 @@ LOWEST_ESS = 100
 _RARELY_REACHED = 0.1
 
 
+def _with_gaps_ranked(part: Column) -> Column:
+    """NaN, as a missing observation records, counts as one more value and not as a failure."""
+    if isinstance(part, np.ndarray) and part.dtype.kind == "f" and (gaps := np.isnan(part)).any():
+        return np.where(gaps, np.nanmin(part, initial=0.0) - 1, part)
+    return part
+
+
 class ChainPosterior(Posterior[A]):
     """Equally weighted draws: `chains` chains of `draws` each, one chain after another."""
 
@@ -136,7 +143,8 @@ class ChainPosterior(Posterior[A]):
         for sample in samples:
             if sample.reach < _RARELY_REACHED:  # the tail of a loop of random length always is
                 break
-            for _, part in leaves(sample.values, ""):
+            for _, leaf in leaves(sample.values, ""):
+                part = _with_gaps_ranked(leaf)
                 r_hats = self._diagnose(convergence.r_hat, part, sample)
                 r_hat = np.fmax.reduce(r_hats, axis=None, initial=r_hat)
                 ess = np.min(self._diagnose(convergence.bulk_ess, part, sample), initial=ess)

@@ -41,5 +41,6 @@ def origins_from_ties(values: Column) -> Ints | None:
 def collapse_message(label: str, size: float) -> str:
     return (
         f"{label} has collapsed: resampling left an effective size of {size:.1f}, so its figures "
-        "describe a few ancestors, not the posterior. Use infer.smooth, or more particles."
+        "describe a few ancestors, not the posterior. Use infer.smooth, or more particles; for a "
+        "parameter that is drawn once, use infer.pmmh or infer.tempered."
     )

@@ -51,6 +51,16 @@ def test_a_chain_that_never_moved_or_is_too_short_has_not_converged():
     assert "2 x 3 draws" in repr(short)
 
 
+def test_gaps_in_a_site_are_not_a_failure_to_converge():
+    draws = np.random.default_rng(0).normal(size=1000)
+    sites = {
+        "observed": site([[1.5, math.nan]] * 1000),
+        "sometimes": site([[x if x > 0 else math.nan] for x in draws]),
+        "one chain": site([[x] for x in draws[:500]] + [[math.nan]] * 500),
+    }
+    assert chain(draws, 2, sites).unconverged() == ["one chain"]
+
+
 def test_a_site_that_only_some_draws_reach():
     rng = np.random.default_rng(0)
     runs = [rng.normal(size=count).tolist() for count in rng.geometric(0.5, 4000) - 1]
