@@ -15,6 +15,7 @@ def built_inside(family, parameters, points):
     return x, [dist.log_density(point) for point in points]
 
 
+@pytest.mark.filterwarnings("ignore:the weights have collapsed")  # a pole is scored on purpose
 @pytest.mark.parametrize("case", ALL, ids=str)
 def test_draws_and_densities_match(case):
     points = [np.array(p, float) if np.ndim(p) else float(p) for p in case.points]
