@@ -12,12 +12,13 @@ from ppl.numerics.arrays import Floats
 _LOG_REMOTE = -20.0
 
 
-def _hugs_a_bound(table: Table) -> bool:
-    """Whether a long step has just put a value nearer to a bound than its prior ever would."""
+def _is_remote(table: Table) -> bool:
+    """Whether a long step has just put a value far nearer to a bound, or further from it, than
+    its prior ever would."""
     stretches = _first(table.log_jacobian, table.spare[0] + 1)
     return any(
         -math.inf < stretches[row] + table.log_prior[row] < _LOG_REMOTE
-        for row in np.flatnonzero(stretches < _LOG_REMOTE).tolist()
+        for row in np.flatnonzero(np.abs(stretches) > -_LOG_REMOTE).tolist()
     )
 
 
@@ -40,9 +41,9 @@ class Overflows:
             if not any(table.dimension[site] for site in sites):
                 return False
             if isinstance(error, OverflowError | BeyondFloats):
-                if _hugs_a_bound(table):  # the walk's own doing, so not worth a warning
+                if _is_remote(table):  # the walk's own doing, so not worth a warning
                     return True
-            elif not (isinstance(error, ZeroDivisionError) and _hugs_a_bound(table)):
+            elif not (isinstance(error, ZeroDivisionError) and _is_remote(table)):
                 return False
             self.count, self.first = self.count + 1, self.first or error
             return True

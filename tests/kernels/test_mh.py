@@ -348,6 +348,21 @@ def test_overflows_in_a_vague_prior_are_rejected_and_reported(backend):
     assert_mean(post, 5.0)
 
 
+@LENIENT
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_difference_that_a_long_step_rounds_away_is_only_rejected(backend):
+    @model
+    def rates():
+        slow = yield from sample(Gamma(1, rate=1))
+        fast = slow + (yield from sample(Gamma(1, rate=1)))
+        yield from sample(Normal(0, 1 + 1 / (fast - slow)))
+        return slow
+
+    with pytest.warns(InferenceWarning, match="division by zero"):
+        post = infer.mh(rates(), 600, chains=2, seed=1, backend=backend)
+    assert_mean(post, 1.0)
+
+
 @model
 def correlation():
     r = yield from sample(Uniform(-1, 1))
