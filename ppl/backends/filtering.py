@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from ppl.backends.latest import Latest
 from ppl.backends.outcome import Visits
 from ppl.backends.plan import Pauses, Plan, Resample
 from ppl.backends.population import Population
-from ppl.errors import Line, ModelError, NotNative
+from ppl.errors import InferenceWarning, Line, ModelError, NotNative, user_line
 from ppl.lang.data import Tape
 from ppl.lang.effects import observe
 from ppl.lang.execution import Execution
@@ -25,6 +26,11 @@ from ppl.numerics.weights import log_total
 
 _EARLY_STEPS = 256
 """For so long, input is kept, so that the model can be checked and another back end take over."""
+_OUT_OF_STEP = (
+    "this model has no observe, so each score is a step, but its runs make different numbers of "
+    "them. They were resampled at different points of the program, so the figures and the evidence "
+    "may be far off. Use observe for the data, or infer.smc."
+)
 
 
 class Step(NamedTuple):
@@ -52,7 +58,8 @@ def steps(
     for attempt in attempts(prepared, particles, backend):
         with attempt:
             population = _population(prepared, plan, Stream(start), attempt)
-            for step in itertools.islice(_steps(population, prepared, resample), given, None):
+            found = _steps(population, prepared, resample, at_scores=not observes)
+            for step in itertools.islice(found, given, None):
                 given += 1
                 yield step
             break
@@ -83,8 +90,11 @@ def _tapes(prepared: Prepared) -> list[Tape]:
     return [argument for argument in (*m.args, *m.kwargs.values()) if type(argument) is Tape]
 
 
-def _steps(population: Population, prepared: Prepared, resample: Resample) -> Iterator[Step]:
+def _steps(
+    population: Population, prepared: Prepared, resample: Resample, at_scores: bool
+) -> Iterator[Step]:
     executor, latest, tapes = Executor(population), Latest(len(population)), _tapes(prepared)
+    resampled = False
     for count in itertools.count(1):
         # Guards span single steps, since the caller's own code runs in between.
         checked = (
@@ -95,6 +105,11 @@ def _steps(population: Population, prepared: Prepared, resample: Resample) -> It
         if len(alive := population.alive()) and not population.is_paused():
             prepared.check_unchanged()
             return
+        if at_scores and resampled and _some_have_returned(population, alive):
+            at_scores = False
+            warnings.warn_explicit(
+                _OUT_OF_STEP, InferenceWarning, *(prepared.model.line or user_line())
+            )
         latest.update(alive, population.take_sites(alive))
         log_weights, huge = population.relative_weights(alive)
         yield Step(
@@ -108,10 +123,15 @@ def _steps(population: Population, prepared: Prepared, resample: Resample) -> It
             return
         if (sources := executor.resample_all(resample)) is not None:
             latest.copy(sources)
+            resampled = True
         population.ess_by_step.clear()
         if count % _EARLY_STEPS == 0 and population.backend == "python":
             for tape in tapes:
                 tape.drop_consumed()
+
+
+def _some_have_returned(population: Population, alive: Ints) -> bool:
+    return sum(len(slots) for _, slots in population.waiting(alive)) < len(alive)
 
 
 class _Observer(Weigher):

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from ppl import ModelError, condition, factor, infer, model, observe, record, sample
+from ppl import (
+    InferenceWarning,
+    ModelError,
+    condition,
+    factor,
+    infer,
+    model,
+    observe,
+    record,
+    sample,
+)
 from ppl.dist import Bernoulli, MvNormal, Normal, Uniform
 from ppl.errors import NotNative
 from ppl.examples import nile
@@ -199,6 +209,19 @@ def test_observations_made_by_a_plain_function_count(backend):
         yield from seen(0.0)
 
     assert len(list(infer.filtering(indirect([1.0, 2.0]), 1_000, backend=backend))) == 3
+
+
+@pytest.mark.parametrize("backend", ["native", "python", "replay"])
+def test_runs_that_are_resampled_out_of_step_are_reported(backend):
+    @model
+    def uneven():
+        for _ in range(1 + (yield from sample(Bernoulli(0.5))) * 3):
+            yield from factor(1.0 if (yield from sample(Bernoulli(0.5))) else 0.0)
+
+    with pytest.warns(InferenceWarning, match="different numbers") as caught:
+        list(infer.filtering(uneven(), 50, ess_threshold=1, seed=1, backend=backend))
+    assert [warning.filename for warning in caught] == [__file__]
+    list(infer.filtering(uneven(), 50, ess_threshold=0, seed=1, backend=backend))
 
 
 def test_python_takes_over_from_native_code_without_repeating_a_step():
