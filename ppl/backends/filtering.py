@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ppl.backends.choice import Attempt, Backend, attempts
+from ppl.backends.attempts import Attempt, Backend, attempts
 from ppl.backends.executor import Executor
 from ppl.backends.interpreted import Interpreted, Weigher
 from ppl.backends.latest import Latest

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ppl.backends.python_table import PythonEngine
+from ppl.backends.tables.python import PythonEngine
 from ppl.kernels.chooser import Chooser
 from ppl.kernels.table import DONE, FRESH, REUSE, Table, begin, new_row, rejoins, step
 from ppl.lang.prepared import Prepared

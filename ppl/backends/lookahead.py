@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ppl.backends.python_table import PythonEngine
-from ppl.backends.sameness import differing_variables
+from ppl.backends.tables.python import PythonEngine
+from ppl.backends.tables.sameness import differing_variables
 from ppl.errors import Line
 from ppl.kernels.chooser import Chooser
 from ppl.kernels.table import DONE, FRESH, REUSE, Table, begin, new_row, rejoins, step

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.backends.choice import Backend, attempts
+from ppl.backends.attempts import Backend, attempts
 from ppl.backends.interpreted import Unweighted
 from ppl.backends.plan import Pauses
 from ppl.backends.progress import Progress

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
-from ppl.backends.choice import Backend
-from ppl.backends.tables import with_exact_tables
+from ppl.backends.attempts import Backend
+from ppl.backends.tables.jobs import with_exact_tables
 from ppl.check.tables import require_equal
 from ppl.dist.finite import lookup_key
 from ppl.errors import ModelError

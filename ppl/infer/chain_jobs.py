@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.backends.parallel import check_count, check_jobs, is_serial, run_tasks
 from ppl.backends.pooling import detached
 from ppl.backends.progress import SILENT, Progress

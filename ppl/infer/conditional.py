@@ -4,8 +4,8 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from ppl.backends.choice import Backend
-from ppl.backends.tables import TableMaker, with_tables
+from ppl.backends.attempts import Backend
+from ppl.backends.tables.jobs import TableMaker, with_tables
 from ppl.errors import ModelError
 from ppl.infer.chain_jobs import Order, fit_chains
 from ppl.infer.chains import Draws, checked_init, drawn, run_chains, warn

@@ -11,9 +11,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ppl.backends.choice import Backend, run_plan
+from ppl.backends.attempts import Backend
 from ppl.backends.forgetting import is_forgotten
 from ppl.backends.outcome import Column, Particles
+from ppl.backends.pipelines import run_plan
 from ppl.backends.plan import Pauses, Plan
 from ppl.errors import InferenceWarning, user_line
 from ppl.lang.lowering.calls import repeating_names

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeVar
 
-from ppl.backends.choice import check_backend
+from ppl.backends.attempts import check_backend
 from ppl.backends.exact.limits import Limits
 from ppl.backends.exact.nesting import solve_once
 from ppl.errors import NotNative

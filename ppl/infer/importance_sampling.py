@@ -4,7 +4,8 @@ from typing import Any, TypeVar
 
 import attrs
 
-from ppl.backends.choice import Backend, run_plan
+from ppl.backends.attempts import Backend
+from ppl.backends.pipelines import run_plan
 from ppl.backends.plan import plan_of
 from ppl.infer.pipelines import posterior_of, run
 from ppl.lang.execution import MAX_STEPS

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.errors import ModelError
 from ppl.infer.chain_jobs import Order
 from ppl.infer.chains import Draws, checked_init, drawn_by
@@ -53,7 +53,7 @@ def pmmh(
     def chain(table: Table, prepared: Prepared, order: Order) -> Draws:
         new_bank: Callable[[Table, int, int], Bank] = Bank
         if table.engine.backend == "native":
-            from ppl.backends.native.fused_bank import FusedBank
+            from ppl.backends.native.tables.fused_bank import FusedBank
 
             new_bank = functools.partial(FusedBank, prepared, names)
         bank = warmed_up(table, size, warmup, init, order.progress.update, new_bank)

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
-from ppl.backends.tables import TableMaker
+from ppl.backends.tables.jobs import TableMaker
 from ppl.infer.chains import warn
 from ppl.infer.conditional import checked_params, require_met, tolerating_overflows
 from ppl.infer.populations import extinct, run_on_tables

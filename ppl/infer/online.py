@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from ppl.backends.choice import Backend, check_backend
+from ppl.backends.attempts import Backend, check_backend
 from ppl.backends.filtering import Step, steps
 from ppl.backends.plan import Resample, plan_of
 from ppl.backends.progress import Progress

@@ -4,9 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from ppl.backends.choice import Backend, run_pipeline
+from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
 from ppl.backends.parallel import check_jobs, run_tasks, split_seed
+from ppl.backends.pipelines import run_pipeline
 from ppl.backends.pooling import detached, pooled
 from ppl.backends.progress import Progress
 from ppl.infer.degeneracy import warn_if_degenerate

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
 from ppl.backends.parallel import check_jobs, run_tasks, split_seed
 from ppl.backends.pooling import detached, pooled
 from ppl.backends.progress import SILENT, Progress
-from ppl.backends.tables import TableMaker, with_tables
+from ppl.backends.tables.jobs import TableMaker, with_tables
 from ppl.infer.pipelines import posterior_of
 from ppl.kernels.local import checked_count
 from ppl.kernels.table import Engine

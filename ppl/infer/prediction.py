@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import attrs
 import numpy as np
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Visits
 from ppl.backends.parallel import check_count
 from ppl.backends.rerun import Simulator, rerun

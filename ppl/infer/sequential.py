@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.infer.pipelines import run
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model

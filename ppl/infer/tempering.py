@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ppl.backends.choice import Backend
+from ppl.backends.attempts import Backend
 from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.size import step_cost
-from ppl.backends.tables import TableMaker, with_tables
+from ppl.backends.tables.jobs import TableMaker, with_tables
 from ppl.errors import InferenceWarning, user_line
 from ppl.infer.pipelines import posterior_of, replicated
 from ppl.kernels.overflow import Overflows

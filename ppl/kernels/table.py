@@ -17,7 +17,7 @@ all run it. For that it must:
 - be called through `engine.run(function, *arguments)`, which compiles it if the model is
   compiled. Called directly, it drives any table from CPython.
 
-`ppl.backends.tables` makes tables.
+`ppl.backends.tables.jobs` makes tables.
 """
 
 import math

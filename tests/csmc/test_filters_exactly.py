@@ -6,7 +6,7 @@ from fractions import Fraction as F
 import pytest
 
 from ppl import infer
-from ppl.backends.tables import with_exact_tables
+from ppl.backends.tables.jobs import with_exact_tables
 from ppl.kernels import marginal, smoothing
 from ppl.kernels.exact import exp_of, outcomes
 from ppl.lang.prepared import Prepared

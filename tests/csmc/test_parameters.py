@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from ppl import InferenceWarning, ModelError, infer, kernels, model, observe, sample
-from ppl.backends.native.fused_bank import FusedBank
-from ppl.backends.tables import with_tables
+from ppl.backends.native.tables.fused_bank import FusedBank
+from ppl.backends.tables.jobs import with_tables
 from ppl.dist import Bernoulli, Categorical, Dirichlet, LogNormal, Normal, Poisson, Uniform
 from ppl.examples import nile
 from ppl.kernels.conditional import NamedWalk

@@ -19,7 +19,7 @@ from ppl import (
     sample,
     score,
 )
-from ppl.backends.tables import with_tables
+from ppl.backends.tables.jobs import with_tables
 from ppl.dist import Bernoulli, Normal, Poisson, Uniform
 from ppl.examples import nile, update_rates
 from ppl.examples.kalman import kalman

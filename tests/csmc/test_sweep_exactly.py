@@ -10,7 +10,7 @@ from fractions import Fraction as F
 import pytest
 
 from ppl import check, kernels
-from ppl.backends.tables import with_exact_tables
+from ppl.backends.tables.jobs import with_exact_tables
 from ppl.check import MeaningError
 from ppl.kernels import offspring, sweep
 from ppl.kernels.chooser import below

@@ -19,7 +19,7 @@ from ppl import (
     record,
     sample,
 )
-from ppl.backends.tables import with_tables
+from ppl.backends.tables.jobs import with_tables
 from ppl.dist import (
     IID,
     Bernoulli,

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ppl import kernels
-from ppl.backends.tables import with_tables
+from ppl.backends.tables.jobs import with_tables
 from ppl.kernels import table as t
 from ppl.kernels.run import unload
 from ppl.kernels.start import started

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ppl import condition, model, observe, record, sample
-from ppl.backends.tables import with_tables
+from ppl.backends.tables.jobs import with_tables
 from ppl.dist import (
     IID,
     Bernoulli,

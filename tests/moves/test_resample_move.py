@@ -9,7 +9,7 @@ import pytest
 
 from ppl import infer, model, observe, sample, score
 from ppl.backends.plan import Pauses, plan_of
-from ppl.backends.waiting_table import ExactWaitingEngine
+from ppl.backends.tables.waiting import ExactWaitingEngine
 from ppl.dist import Bernoulli, Beta, Poisson
 from ppl.examples import nile
 from ppl.kernels import lineage, rejuvenation

@@ -14,7 +14,6 @@ from typing import Any
 
 import attrs
 
-from ppl.backends.native import rows
 from ppl.backends.native.compiler import (
     arithmetic,
     calls,
@@ -41,6 +40,7 @@ from ppl.backends.native.compiler.values import (
     transform,
 )
 from ppl.backends.native.control import DONE, Field
+from ppl.backends.native.tables import rows
 from ppl.dist import choosing, forms
 from ppl.kernels.table import FRESH, PLACE, PRIOR, RECORDING, REUSE
 from ppl.lang.lowering.relevance import MATTERS, UNREAD, look_back, result_of_call

@@ -29,7 +29,7 @@ from ppl.backends.native.compiler.values import (
     kind_of,
     within,
 )
-from ppl.backends.native.pinning import pinned
+from ppl.backends.native.tables.pinning import pinned
 from ppl.backends.population import HUGE
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.messages import checked_truth

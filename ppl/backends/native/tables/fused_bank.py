@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ppl.backends.executor import Executor
-from ppl.backends.native.pinning import pinned
 from ppl.backends.native.population import Native
 from ppl.backends.native.programs import bound_program
+from ppl.backends.native.tables.pinning import pinned
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import FINISH, Align, Loop, Pauses, Plan, Resample
 from ppl.backends.pooling import joined

@@ -1,34 +1,23 @@
-"""Choose a back end, and run a plan on it."""
+"""Run a pipeline: as a plan if it has one, and otherwise through its own `apply`."""
 
-from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any
 
-import attrs
-
+from ppl.backends.attempts import Attempt, Backend, attempts, check_backend
 from ppl.backends.executor import Executor
 from ppl.backends.interpreted import Interpreted
-from ppl.backends.moving import Moving
 from ppl.backends.outcome import Part, Particles
 from ppl.backends.plan import NoPlan, Pauses, Plan, plan_of
 from ppl.backends.population import Population
 from ppl.backends.progress import SILENT, Progress
 from ppl.backends.reference import run_by_apply
 from ppl.backends.sites import Repeating
-from ppl.backends.size import is_large
-from ppl.errors import ModelError, NotNative
-from ppl.lang.lowering.source import NeedsReplay
+from ppl.backends.tables.moving import Moving
+from ppl.errors import NotNative
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Seed, Stream
 from ppl.numerics.weights import effective_size, log_total, scaled
 from ppl.stack import InferenceTransformation
-
-Backend: TypeAlias = Literal["auto", "native", "python", "replay"]
-
-
-def check_backend(backend: str) -> None:
-    if backend not in get_args(Backend):
-        raise ValueError(f"unknown backend {backend!r}. Use one of {get_args(Backend)}.")
 
 
 def run_pipeline(
@@ -53,37 +42,6 @@ def run_pipeline(
             bar.update()
         return particles
     return run_plan(plan, prepared, seed, backend, progress)
-
-
-def attempts(prepared: Prepared, particles: int, backend: Backend) -> Iterator["Attempt"]:
-    """The back ends to try in turn, each as a context: one that cannot go on hands over the job."""
-    check_backend(backend)
-    names: list[str] = [backend]
-    if backend == "auto":
-        names = ["native"] * is_large(prepared, particles) + ["python", "replay"]
-    reason = None
-    for name in names:
-        yield (attempt := Attempt(name, name == names[-1], reason))
-        reason = attempt.reason
-
-
-@attrs.define
-class Attempt:
-    backend: str
-    is_last: bool
-    reason: NeedsReplay | None
-    """Why the Python back end gave up, if it has."""
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if self.backend == "python" and isinstance(error, NeedsReplay):
-            if self.is_last:
-                raise ModelError(f'{error.problem} Or use backend="replay".', error.line) from None
-            self.reason = error
-            return True
-        return self.backend == "native" and isinstance(error, NotNative) and not self.is_last
 
 
 def run_plan(

@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ppl.backends.limits import physical_memory
-from ppl.backends.native import primitives, rows
 from ppl.backends.native.compiler.jit import function_for
 from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.compiler.state import DIGESTS, LABELS
@@ -19,11 +18,12 @@ from ppl.backends.native.control import DONE, LANES, Field, Status
 from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.decoding import rows as listed
 from ppl.backends.native.faults import raise_fault, raise_signal
-from ppl.backends.native.kernels import compiled, specialised
 from ppl.backends.native.memory import Heap
-from ppl.backends.native.pointers import Pointer, address_of, reserve
 from ppl.backends.native.programs import bound_program
 from ppl.backends.native.reading import sites_of
+from ppl.backends.native.tables import primitives, rows
+from ppl.backends.native.tables.kernels import compiled, specialised
+from ppl.backends.native.tables.pointers import Pointer, address_of, reserve
 from ppl.backends.outcome import Column
 from ppl.backends.plan import Pauses
 from ppl.dist import choosing

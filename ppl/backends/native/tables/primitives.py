@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.backends.native import rows
 from ppl.backends.native.compiler.state import DIGESTS, LABELS
 from ppl.backends.native.control import DONE, SIZE_BITS, START, Field
-from ppl.backends.native.pointers import call_at, floats_at, ints_at
+from ppl.backends.native.tables import rows
+from ppl.backends.native.tables.pointers import call_at, floats_at, ints_at
 from ppl.numerics.streams import INCREMENT, LAST_SHIFT, MIXING_ROUNDS
 
 _COLUMNS, _STRIDE, _HEAP, _LABEL, _POSITION, _STOP = (

@@ -13,8 +13,8 @@ import numpy as np
 from numba import njit, typeof
 from numba.extending import overload, register_jitable
 
-from ppl.backends.native import primitives
 from ppl.backends.native.caching import cached_kernel
+from ppl.backends.native.tables import primitives
 from ppl.errors import PACKAGE
 from ppl.kernels import chooser, table
 from ppl.kernels.table import RECORDING
@@ -90,7 +90,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     """It takes one tuple, of the function's arguments."""
     here, kernels = Path(__file__).parent, Path(table.__file__).parent
     files = {*map(Path, _admit(function)), *kernels.glob("*.py")}
-    files |= {here / f"{name}.py" for name in ("rows", "control", "pointers")}
+    files |= {here / "rows.py", here / "pointers.py", here.parent / "control.py"}
     # numba's cache notices changes to this file and to closures, so a digest goes in one.
     version = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 

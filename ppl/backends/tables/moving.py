@@ -11,7 +11,7 @@ from ppl.backends.limits import check_memory
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Move, Pauses, Plan
 from ppl.backends.population import Population
-from ppl.backends.waiting_table import WaitingEngine
+from ppl.backends.tables.waiting import WaitingEngine
 from ppl.kernels.chooser import Chooser
 from ppl.kernels.lineage import advance_all, new_lineage, replace_all
 from ppl.kernels.overflow import Overflows
@@ -23,7 +23,7 @@ from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.streams import Stream, mix
 
 if TYPE_CHECKING:
-    from ppl.backends.native.waiting_table import NativeWaitingEngine
+    from ppl.backends.native.tables.waiting import NativeWaitingEngine
 
 _NOT_BEGUN = -1
 _BYTES_PER_PARTICLE = 500  # for the shortest of runs
@@ -34,7 +34,7 @@ def _engine(
 ) -> "WaitingEngine | NativeWaitingEngine":
     if backend != "native":
         return WaitingEngine(prepared, Chooser(Stream(start)), backend, pauses)
-    from ppl.backends.native.waiting_table import NativeWaitingEngine
+    from ppl.backends.native.tables.waiting import NativeWaitingEngine
 
     return NativeWaitingEngine(prepared, start, pauses)
 

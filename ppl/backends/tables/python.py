@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl.backends.interpreted import Weigher
 from ppl.backends.plan import Pauses
-from ppl.backends.sameness import same_future
 from ppl.backends.sites import sites_of
+from ppl.backends.tables.sameness import same_future
 from ppl.dist import Categorical, Choice, choosing
 from ppl.dist.base import Dist, Elementwise
 from ppl.dist.finite import lookup_key

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from ppl.backends.exact_table import ExactEngine
 from ppl.backends.plan import Pauses
-from ppl.backends.python_table import PythonEngine
+from ppl.backends.tables.exact import ExactEngine
+from ppl.backends.tables.python import PythonEngine
 from ppl.dist.forms import OPAQUE
 from ppl.kernels.chooser import Chooser
 from ppl.kernels.lineage import WAITING, is_waiting

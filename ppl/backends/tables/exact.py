@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ppl.backends.python_table import Pauser, PythonEngine
+from ppl.backends.tables.python import Pauser, PythonEngine
 from ppl.dist import choosing
 from ppl.dist.sites import as_dist, observed_weight
 from ppl.kernels.exact import ExactChooser, log_of

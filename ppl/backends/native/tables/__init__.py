@@ -1,0 +1,1 @@
+"""Tables of checkpoints in machine code, and kernels compiled against them."""

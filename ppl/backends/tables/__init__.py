@@ -1,0 +1,1 @@
+"""Tables of checkpoints in CPython, and the choice of a back end for a job on tables."""
