@@ -129,8 +129,8 @@ def _collect(function: FunctionType, functions: dict[Line, Lowered]) -> None:
 
 
 def _try_forking(prepared: Prepared, stream: Stream, functions: dict[Line, Lowered]) -> None:
-    messenger, run = Messenger(prepared.setting.shared), prepared.machine()
     with prepared.guarded(repeatable=False):
+        messenger, run = Messenger(prepared.setting.shared), prepared.machine()
         for _ in range(_TRIAL_EFFECTS):
             message = messenger.next(run)
             if isinstance(message, Done) or (isinstance(message, Weigh) and not message.weight):

@@ -15,6 +15,8 @@ from ppl.infer.conditional import checked_params, require_met, tolerating_overfl
 from ppl.infer.populations import extinct, run_on_tables
 from ppl.kernels.bank import Bank, relative
 from ppl.kernels.local import checked_count
+from ppl.kernels.start import NoStart
+from ppl.kernels.table import Table
 from ppl.kernels.tuning import FIRST_SIZE, warmed_up
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
@@ -55,7 +57,7 @@ def smc2(
     def algorithm(new_table: TableMaker, stream: Stream, bar: Progress) -> Particles:
         with tolerating_overflows(new_table) as tolerant:
             first, second = (stream.child(index).start for index in (1, 2))
-            size = inner or warmed_up(tolerant(first), None, _PILOT_ITERATIONS, {}).particles
+            size = inner or _piloted_size(tolerant(first))
             bank = Bank(tolerant(second), particles, size)
             found = _filtered(bank, particles, stream, bar)
         if len(found.log_weights):
@@ -74,6 +76,13 @@ def smc2(
         progress=progress,
         max_steps=max_steps,
     )
+
+
+def _piloted_size(table: Table) -> int:
+    try:
+        return warmed_up(table, None, _PILOT_ITERATIONS, {}).particles
+    except NoStart:
+        return FIRST_SIZE  # the data may be impossible, which is an answer and not an error
 
 
 def _filtered(bank: Bank, count: int, stream: Stream, bar: Progress) -> Particles:

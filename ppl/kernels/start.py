@@ -19,6 +19,10 @@ _MOST_OVERFLOWS, _MOST_IMPOSSIBLE = 200, 2_000
 _MOST_STEPS = {"native": 30_000_000, "python": 500_000, "replay": 50_000}
 
 
+class NoStart(ModelError):
+    """No run of positive weight was found."""
+
+
 class Ancestry(NamedTuple):
     parent: Memory
     holders: Memory
@@ -48,7 +52,7 @@ def started(
         if 10 * run.facts[WORK] > most:
             break
     remedy = "Check the values in init" if init else "Pass possible values as init={name: value}"
-    raise ModelError(
+    raise NoStart(
         f"no run of positive weight was found to start from, even by SMC with {count:,} particles. "
         f"The last lost its weight here. {remedy}, or check that the data are possible.",
         engine.extinction,
@@ -119,6 +123,7 @@ class _Given:
     def __init__(self, table: Table, init: Mapping[str, Any], ancestry: Ancestry) -> None:
         self._table, self._init, self._parent = table, init, ancestry.parent
         self._impossible = 0
+        self._listed: dict[str, int] = {}
         self._visits: dict[int, Counter[str]] = {}
 
     def value_for(self, source: int, target: int) -> Any:
@@ -134,6 +139,7 @@ class _Given:
             and isinstance(value, list | np.ndarray)
             and np.ndim(value) > len(shape)
         ):
+            self._listed[name] = len(value)
             if visits[name] >= len(value):
                 return FREE
             value = value[visits[name]]
@@ -155,3 +161,9 @@ class _Given:
                 f"init gives a value for {unused[0]!r}, but the first run samples no site of that "
                 "name. Check its spelling, and give values for the choices that lead to it."
             )
+        for name, count in self._listed.items():
+            if count > visited[name]:
+                raise ModelError(
+                    f"init gives {count} values for {name!r}, but the first run samples only "
+                    f"{visited[name]}. Give one for each visit; every chain starts from the same."
+                )

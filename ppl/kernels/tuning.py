@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.errors import ModelError
 from ppl.kernels.bank import Bank, relative
 from ppl.kernels.chooser import pick
-from ppl.kernels.start import started
+from ppl.kernels.start import NoStart, started
 from ppl.kernels.table import Table
 from ppl.numerics.weights import scaled
 
@@ -66,7 +65,7 @@ def _start(bank: Bank, init: Mapping[str, Any], grow: bool) -> None:
             bank.tune(bank.coordinates(1), 0)
             return
         if not grow or bank.particles >= _MOST[bank.table.engine.backend]:
-            raise ModelError(
+            raise NoStart(
                 f"{_PILOTS} filters of {bank.particles:,} particles all died out, the last of them "
                 "here. Use more particles, or pass likelier parameters as init={name: value}.",
                 bank.table.engine.extinction,

@@ -115,7 +115,10 @@ def to_arviz(
             "Use to_pandas(), or record(name, number) in the model."
         )
     if left_out:
-        message = f"ArviZ takes numbers only, so {', '.join(left_out)} is left out; see to_pandas()"
+        message = (
+            f"ArviZ takes numbers only, in arrays of one shape, so {', '.join(left_out)} is left "
+            "out; see to_pandas()"
+        )
         warnings.warn(message, InferenceWarning, stacklevel=3)
     observed = _take_data(variables, likelihood.names) if likelihood else {}
     data = _group(arviz, "posterior", variables, dims)

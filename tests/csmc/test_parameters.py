@@ -292,3 +292,12 @@ def test_particles_that_overflow_lose_their_weight_with_a_warning():
     likelihood = (terms.sum(axis=1) * 0.003 / (2 * np.pi)) ** 2
     evidence = likelihood @ np.exp(-(scores**2) / 2) * spacing / math.sqrt(2 * math.pi)
     assert post.log_evidence == pytest.approx(math.log(evidence), abs=0.2)
+
+
+def test_smc2_gives_impossible_data_no_evidence():
+    @model
+    def impossible():
+        x = yield from sample(Uniform(0, 1), "x")
+        yield from observe(Uniform(0, x), 2.0)
+
+    assert infer.smc2(impossible(), ["x"], seed=1).log_evidence == -math.inf

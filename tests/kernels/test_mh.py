@@ -290,6 +290,8 @@ def test_init(backend):
         first({"cuont": 1})
     with pytest.raises(ModelError, match="init gives 'count' the value -1"):
         first({"count": -1})
+    with pytest.raises(ModelError, match="4 values for 'count', but the first run samples only 1"):
+        first({"count": [1, 2, 3, 4]})
 
 
 def test_a_seed_gives_one_answer_and_chains_differ():

@@ -150,7 +150,8 @@ def _check_valid(e: Emitter, dist: Value) -> None:
 def _alternatives(items: Value) -> list[Value]:
     """All that an item of this sequence can be."""
     parts = [items.element] if isinstance(items, Array) else getattr(items, "parts", ())
-    return [option for part in parts if part for option in getattr(part, "options", [part])]
+    present = [part for part in parts if part is not None]
+    return [option for part in present for option in getattr(part, "options", [part])]
 
 
 def _rank(dist: Struct) -> int | None:
