@@ -7,6 +7,7 @@ import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from fractions import Fraction
 from functools import cached_property
+from math import inf
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -18,20 +19,21 @@ from ppl.dist.base import A, DiscreteDist, Family, Shape, hashable
 from ppl.dist.parameters import NON_NEGATIVE, Scalar, as_vector
 from ppl.dist.variates import pick
 from ppl.errors import ModelError
-from ppl.numerics.special import is_whole, log, native_form
+from ppl.numerics.special import log, native_form
 from ppl.numerics.streams import Rng
 from ppl.numerics.weights import LogFloat, Weight, log_of
 
 Weights: TypeAlias = Sequence[Scalar | LogFloat] | NDArray[Any]
 
 _SUM_TOLERANCE = 1e-6  # admits probabilities that were rounded to float32
+_PLAIN_SEQUENCES = (list, tuple)
 
 
 def as_weights(given: Any, family: str, name: str) -> tuple[Any, ...]:
     """A private copy of a sequence of non-negative numbers."""
-    if type(given) in (list, tuple) and given:
+    if type(given) in _PLAIN_SEQUENCES and given:
         for weight in given:
-            if type(weight) not in (float, int) or not 0 <= weight < math.inf:
+            if (type(weight) is not float and type(weight) is not int) or not 0.0 <= weight < inf:
                 break
         else:
             return tuple(given)
@@ -67,7 +69,7 @@ def fit(weights: Sequence[float] | None, count: int) -> bool:
     """Whether these optional weights can be normalised over so many options."""
     if weights is None:
         return count > 0
-    return len(weights) == count and 0 < total_of(weights) < math.inf
+    return len(weights) == count and 0 < total_of(weights) < inf
 
 
 def fit_problem(family: str, options: str, weights: Sequence[float] | None, count: int) -> str:
@@ -102,8 +104,10 @@ class Categorical(Family[int], DiscreteDist[int]):
     total: float = attrs.field(init=False)
 
     def __init__(self, probs: Weights) -> None:
-        self.probs = as_weights(probs, "Categorical", "probs")
-        self.__attrs_post_init__()
+        self.probs = weights = as_weights(probs, "Categorical", "probs")
+        self.total = total = sum(weights)
+        if total != 1:  # the weights are already known to be non-negative
+            self.__attrs_post_init__()
 
     def valid(self) -> bool:
         return is_one(total_of(self.probs))
@@ -118,7 +122,7 @@ class Categorical(Family[int], DiscreteDist[int]):
         return pick(self.probs, rng.uniform() * self.total)
 
     def _prob(self, value: float) -> float:
-        return self.probs[int(value)] if is_whole(value) and 0 <= value < len(self.probs) else 0
+        return self.probs[int(value)] if 0 <= value < len(self.probs) and value % 1 == 0 else 0
 
     def log_density(self, value: int) -> float:
         return log(self._prob(value) / self.total)

@@ -25,6 +25,7 @@ from ppl.lang.model import body_of
 from ppl.lang.sharing import Shared, is_installed, is_users_class, is_users_function, walk
 
 _COMMON_TYPES = (list, dict, set, deque, np.ndarray)
+_COMMON_METHODS = {name for kind in _COMMON_TYPES for name in vars(kind)}
 
 
 class Watch(NamedTuple):
@@ -51,9 +52,9 @@ def check_sharing(shared: Shared, line: Line | None) -> None:
 def _generator_methods(shared: Shared) -> set[str]:
     """The names that are generators in every class that the model is likely to meet."""
     users = [kind for kind in shared.objects.values() if isinstance(kind, type)]
-    members = [item for kind in (*users, *_COMMON_TYPES) for item in vars(kind).items()]
+    members = [item for kind in users for item in vars(kind).items()]
     plain = {name for name, member in members if not _needs_yield_from(member)}
-    return {name for name, _ in members} - plain
+    return {name for name, _ in members} - plain - _COMMON_METHODS
 
 
 def check_calls(function: FunctionType, methods: Container[str] = ()) -> None:

@@ -19,7 +19,7 @@ from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.model import Model, body_of
 from ppl.lang.sealing import is_long, seal, settled
 from ppl.lang.segments import Segments, segments_of
-from ppl.lang.sharing import ATOMS
+from ppl.lang.sharing import ATOMS, Inert
 
 _MOST_INSTANCES = 1_000
 
@@ -260,7 +260,7 @@ class Machine:
         shared = self.setting.shared
         known = shared.objects
         for value in frame.values:
-            if type(value) in ATOMS or id(value) in known:
+            if type(value) in ATOMS or id(value) in known or isinstance(value, Inert):
                 continue
             # A long tuple is better settled once than searched at every fork.
             if (is_long(value) and type(value) is tuple) or not shared.is_inert(value):

@@ -28,9 +28,9 @@ def same_future(first: Machine, second: Machine, pending: Any, other_pending: An
     same = _Comparison(first.setting.shared)
     try:
         if first.caller is None:
-            return same(pending, other_pending) and same.frames(first, second, UNREAD)
+            return same.items(pending, other_pending) and same.frames(first, second, UNREAD)
         assert first.caller.address
-        if first.caller.address.depth > _DEEPEST_CALL or not same(pending, other_pending):
+        if first.caller.address.depth > _DEEPEST_CALL or not same.items(pending, other_pending):
             return False
         result = UNREAD
         for mine, theirs in reversed(list(zip(first.frames(), second.frames()))):
@@ -79,7 +79,7 @@ class _Comparison:
             if not self(mine, theirs):
                 yield name
 
-    def _all(self, first: Any, second: Any) -> bool:
+    def items(self, first: Any, second: Any) -> bool:
         for mine, theirs in zip(first, second):
             if mine is not theirs and not self(mine, theirs):
                 return False
@@ -96,7 +96,7 @@ class _Comparison:
         if kind in _BY_EQUALITY:
             return bool(first == second)
         if kind is tuple:
-            return self._all(first, second)
+            return self.items(first, second)
         if isinstance(first, Family):
             family: Any = kind
             fields = _fields_of(family)
@@ -114,13 +114,13 @@ class _Comparison:
     def _same_contents(self, first: Any, second: Any) -> bool:
         kind = type(first)
         if kind is list or (issubclass(kind, tuple) and not hasattr(first, "__dict__")):
-            return self._all(first, second)
+            return self.items(first, second)
         if kind is dict:
-            return self._all(tuple(first.items()), tuple(second.items()))
+            return self.items(tuple(first.items()), tuple(second.items()))
         if kind is np.ndarray:
             return self._same_arrays(first, second)
         if kind is History:
-            return first.sealed is second.sealed and self._all(first.tail, second.tail)
+            return first.sealed is second.sealed and self.items(first.tail, second.tail)
         if kind is FunctionType:
             return first.__code__ is second.__code__ and self(_held(first), _held(second))
         if kind is CellType:
@@ -146,7 +146,8 @@ class _Comparison:
 
 @functools.cache
 def _fields_of(family: Any) -> Any:
-    return operator.attrgetter(*(field.name for field in attrs.fields(family)))
+    """Only the parameters, since they decide the other fields."""
+    return operator.attrgetter(*(field.name for field in attrs.fields(family) if field.init))
 
 
 def _end(history: History, depth: int) -> tuple[Any, ...]:
