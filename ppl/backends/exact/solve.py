@@ -1,11 +1,8 @@
 """Choose how to run the model, and guard the work."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from ppl.backends.exact.limits import Limits
 from ppl.backends.exact.search import Answer, Search
+from ppl.backends.garbage import rare_collections
 from ppl.errors import ModelError
 from ppl.lang import guards
 from ppl.lang.lowering.source import NeedsReplay
@@ -14,25 +11,10 @@ from ppl.lang.prepared import Prepared
 # Running the model twice over looks for hidden randomness, at a small share of the job's cost.
 _EFFECTS_TO_REPEAT = 50
 _RUNS_PER_REPEATED_EFFECT = 100
-_ALLOCATIONS_PER_COLLECTION = 200_000
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """The garbage collector would search the waiting states over and over."""
-    before = gc.get_threshold()
-    if not 0 < before[0] < _ALLOCATIONS_PER_COLLECTION:
-        yield
-        return
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
 
 
 def solve(prepared: Prepared, limits: Limits, backend: str, check_repeats: bool = True) -> Answer:
-    with prepared.guarded(repeatable=True), _rare_collections():
+    with prepared.guarded(repeatable=True), rare_collections():
         search = Search(prepared, limits, "" if backend == "replay" else None)
         try:
             answer = search.answer()

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import TypeAlias, TypeVar
 
 from ppl.backends.attempts import Backend, attempts
+from ppl.backends.garbage import rare_collections
 from ppl.backends.tables.exact import ExactEngine
 from ppl.backends.tables.python import PythonEngine
 from ppl.kernels.chooser import Chooser
@@ -67,6 +68,7 @@ def _on_first(run: Callable[[str], A], prepared: Prepared, backend: Backend, run
         with (
             attempt,
             nullcontext() if attempt.backend == "native" else prepared.guarded(repeatable=True),
+            rare_collections(),
         ):
             return run(attempt.backend)
     raise AssertionError("the last attempt returns or raises")
