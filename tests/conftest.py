@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 
 from ppl.lang.effects import unused
@@ -9,3 +11,18 @@ pytest.register_assert_rewrite("tests.lang.agreement")
 def no_effect_left_over():
     """Some tests drive generators and tables by hand, outside the guards that `infer` sets up."""
     unused.take()
+
+
+@pytest.fixture(scope="session")
+def arviz():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it announces its next version once a day
+        import arviz
+    return arviz
+
+
+@pytest.fixture
+def elpd_loo(arviz):
+    """Python 3.11 gets ArviZ 0, and later ones ArviZ 1, which names the field differently."""
+    field = "elpd_loo" if arviz.__version__.startswith("0.") else "elpd"
+    return lambda data: getattr(arviz.loo(data), field)

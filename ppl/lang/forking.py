@@ -73,9 +73,6 @@ class Copier:
             for contents in gc.get_referents(value):  # none if the variable has no value yet
                 copy.cell_contents = self(contents)
             return copy
-        if kind.__module__ == "itertools":  # from Python 3.14, these are Uncopyable
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                return self._object(value)
         return self._object(value)
 
     def _array(self, array: np.ndarray[Any, Any]) -> Any:
@@ -166,6 +163,9 @@ def _is_global(function: FunctionType) -> bool:
 def _recipe(value: Any) -> Any:
     reducer = copyreg.dispatch_table.get(type(value))
     try:
+        if type(value).__module__ == "itertools":  # from Python 3.14, these are Uncopyable
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                return value.__reduce_ex__(4)
         return reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception as error:
         raise Uncopyable(value) from error

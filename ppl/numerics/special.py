@@ -112,7 +112,7 @@ def _where(holds: bool, then: float, otherwise: float) -> float:
 
 @native_form(_where)
 def where(holds: Any, then: float, otherwise: float) -> float:
-    choose: Callable[..., Any] = np.where if type(holds) is ndarray else _where
+    choose: Any = np.where if type(holds) is ndarray else _where
     chosen: float = choose(holds, then, otherwise)
     return chosen
 

@@ -80,11 +80,8 @@ def test_the_bar_counts_warm_up_and_draws(capsys):
     assert "100/100" in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_loo_and_prediction_from_chains_with_a_gap():
-    import arviz
-
+def test_loo_and_prediction_from_chains_with_a_gap(elpd_loo):
     post, n = fit(1_000, m := common_mean([*YS, None]), warmup=200), len(YS)
     truth = sum(norm.logpdf(y, (sum(YS) - y) / n, math.sqrt(1 + 1 / n)) for y in YS)
-    assert arviz.loo(post.to_arviz()).elpd_loo == approx(truth, abs=4 / math.sqrt(post.ess))
+    assert elpd_loo(post.to_arviz()) == approx(truth, abs=4 / math.sqrt(post.ess))
     assert infer.predict(m, post, seed=1).mean("y")[-1] == approx(sum(YS) / (n + 1), abs=0.1)

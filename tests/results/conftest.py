@@ -1,14 +1,4 @@
-import warnings
-
 import pytest
-
-
-@pytest.fixture(scope="session")
-def arviz():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # it announces its next version once a day
-        import arviz
-    return arviz
 
 
 @pytest.fixture

@@ -20,14 +20,14 @@ def common_mean(ys):
     return (yield from sample(Normal(mu, 1)))
 
 
-def test_loo_matches_the_closed_form(arviz):
+def test_loo_matches_the_closed_form(elpd_loo):
     data = infer.importance(common_mean([None, *YS]), 4_000, seed=1).to_arviz()
     n = len(YS)
     truth = sum(norm.logpdf(y, (sum(YS) - y) / n, math.sqrt(1 + 1 / n)) for y in YS)
     assert data.log_likelihood["y"].shape == (1, 4_000, n)
     assert list(data.posterior) == ["value", "mu"]
     assert data.observed_data["y"].values == approx([math.nan, *YS], nan_ok=True)
-    assert arviz.loo(data).elpd_loo == approx(truth, abs=0.08)  # 5 errors
+    assert elpd_loo(data) == approx(truth, abs=0.08)  # 5 errors
 
 
 @pytest.mark.parametrize("backend", ["native", "python", "replay"])

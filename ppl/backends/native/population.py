@@ -180,7 +180,7 @@ class Native(Population):
         control, controls = self._control, self._controls
         control[Field.WANTED] = len(controls) * controls[:, Field.WANTED].max()
         advance = self.rounds + control[Field.ROUNDS] + control[Field.SLOTS]
-        self._heap.make_room(roots, (advance, controls[:, Field.POSITION].sum()))
+        self._heap.make_room(roots, (advance, int(controls[:, Field.POSITION].sum())))
         team.share_heap(controls)
         for column, moved in zip(
             held, np.split(roots, np.cumsum([len(column) for column in held]))
