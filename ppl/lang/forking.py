@@ -73,7 +73,7 @@ class Copier:
             for contents in gc.get_referents(value):  # none if the variable has no value yet
                 copy.cell_contents = self(contents)
             return copy
-        return self._object(value)
+        return quietly(self._object, value)
 
     def _array(self, array: np.ndarray[Any, Any]) -> Any:
         base = array.base
@@ -160,12 +160,17 @@ def _is_global(function: FunctionType) -> bool:
     return getattr(sys.modules.get(function.__module__), function.__name__, None) is function
 
 
+def quietly(use_recipe: Callable[[Any], Any], value: Any) -> Any:
+    """Python 3.12 warns of copying an itertools object. From 3.14, these are Uncopyable."""
+    if type(value).__module__ != "itertools":
+        return use_recipe(value)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return use_recipe(value)
+
+
 def _recipe(value: Any) -> Any:
     reducer = copyreg.dispatch_table.get(type(value))
     try:
-        if type(value).__module__ == "itertools":  # from Python 3.14, these are Uncopyable
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                return value.__reduce_ex__(4)
         return reducer(value) if reducer else value.__reduce_ex__(4)
     except Exception as error:
         raise Uncopyable(value) from error
