@@ -23,6 +23,8 @@ class Pauses(enum.Enum):
     """For a table of checkpoints, not for a population."""
     BEFORE_SAMPLES_AND_AT_SCORES = enum.auto()
     BEFORE_SAMPLES_AND_AT_STATIONS = enum.auto()
+    BETWEEN_STEPS = enum.auto()
+    """For a lattice: before each choice that follows a score."""
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ppl.backends.outcome import Column, Particles, Visits
+from ppl.backends.outcome import Column, Part, Particles, Visits
 from ppl.numerics.weights import log_total, scaled
 
 T = TypeVar("T")
@@ -36,14 +36,14 @@ def pooled(replicates: Sequence[Particles]) -> Particles:
     evidences, scale = scaled(logs)
     log_shares = logs[logs > -math.inf] - logs.max()
     shares = np.exp(log_shares) / np.exp(log_shares).sum()
-    names = dict.fromkeys(name for part in parts for name in part.sites)
+    values, sites = joined_parts(parts, [len(part.log_weights) for part in parts])
     steps = [part.ess_by_step for part in parts]
     return Particles(
-        values=lambda: joined([part.values() for part in parts]),
+        values=values,
         log_weights=np.concatenate(
             [p.log_weights - log_total(p.log_weights) + s for p, s in zip(parts, log_shares)]
         ),
-        sites={name: functools.partial(_joined_visits, parts, name) for name in names},
+        sites=sites,
         log_evidence=scale + math.log(evidences.mean()),
         log_evidence_se=float(evidences.std(ddof=1) / evidences.mean() / math.sqrt(len(logs))),
         ess=float(1 / (shares**2 / [part.ess for part in parts]).sum()),
@@ -66,11 +66,20 @@ def joined(columns: Sequence[Column]) -> Column:
     return values
 
 
-def _joined_visits(parts: Sequence[Particles], name: str) -> Visits:
+def joined_parts(parts: Sequence[Part | Particles], sizes: Sequence[int]) -> Part:
+    """Runs one after another. `sizes` says how many each part has."""
+    names = dict.fromkeys(name for part in parts for name in part.sites)
+    return Part(
+        lambda: joined([part.values() for part in parts]),
+        {name: functools.partial(_joined_visits, parts, sizes, name) for name in names},
+    )
+
+
+def _joined_visits(parts: Sequence[Part | Particles], sizes: Sequence[int], name: str) -> Visits:
     found = {index: part.sites[name]() for index, part in enumerate(parts) if name in part.sites}
     counts = [
-        found[index].counts if index in found else np.zeros(len(part.log_weights), np.int64)
-        for index, part in enumerate(parts)
+        found[index].counts if index in found else np.zeros(size, np.int64)
+        for index, size in enumerate(sizes)
     ]
     return Visits(
         joined([visits.flat for visits in found.values()]),

@@ -4,7 +4,7 @@ import functools
 import signal
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -45,22 +45,22 @@ def drawn(state: State, kernel: Kernel, draws: int, progress: Progress = SILENT)
     """One draw after each sweep. Ctrl-C ends it early, with fewer."""
     engine = state.engine
 
-    def sweep() -> int:
+    def sweep(most: int) -> list[int]:
         kernel.move(state)
-        return engine.run(keep, state.run)
+        return [engine.run(keep, state.run)]
 
     return drawn_by(sweep, state.take_tallies, engine.results, engine.backend, draws, progress)
 
 
 def drawn_by(
-    sweep: Callable[[], Any],
+    sweep: Callable[[int], Iterable[Any]],
     take_tallies: Callable[[], dict[str, tuple[int, int]]],
     results: Callable[[Sequence[Any]], tuple[Callable[[], Any], dict[str, Any]]],
     backend: str,
     draws: int,
     progress: Progress,
 ) -> Draws:
-    """`results` reads what the sweeps give."""
+    """`sweep(most)` gives from one to so many draws, for `results` to read."""
     rows: list[Any] = []
     tallies: dict[str, tuple[int, int]] = {}
     intact = True
@@ -72,8 +72,9 @@ def drawn_by(
         intact = False
         with _deferred_interrupt() as interrupts:
             while len(rows) < draws and not (interrupts and rows):
-                rows.append(sweep())
-                progress.update()
+                had = len(rows)
+                rows.extend(sweep(draws - had))
+                progress.update(len(rows) - had)
         intact = True
         for move, (accepted, tried) in take_tallies().items():
             before = tallies.get(move, (0, 0))

@@ -5,17 +5,19 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ppl.backends.attempts import Backend
+from ppl.backends.outcome import Part
+from ppl.backends.pooling import joined_parts
 from ppl.backends.tables.jobs import TableMaker, with_tables
 from ppl.errors import ModelError
 from ppl.infer.chain_jobs import Order, fit_chains
-from ppl.infer.chains import Draws, checked_init, drawn, run_chains, warn
+from ppl.infer.chains import Draws, checked_init, drawn, drawn_by, run_chains, warn
 from ppl.kernels import Rule, State, conditional_smc, cycle, whole_run
-from ppl.kernels.conditional import NamedWalk, WithEffort, checked_names
+from ppl.kernels.conditional import TALLY, NamedWalk, WithEffort, checked_names
 from ppl.kernels.local import checked_count
 from ppl.kernels.offspring import ConditionalResampler
 from ppl.kernels.overflow import Overflows
 from ppl.kernels.start import started
-from ppl.kernels.table import Table
+from ppl.kernels.table import Lattice, Table
 from ppl.kernels.warmup import warm_up
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
@@ -53,6 +55,9 @@ def csmc(
 
     def chain(table: Table, prepared: Prepared, order: Order) -> Draws:
         state = State(started(table, init))
+        with kernel.on_lattice(state) as lattice:
+            if lattice:
+                return _drawn_on(lattice, state, warmup, order)
         warm_up(state, kernel, warmup, 0, order.progress.update)
         return drawn(state, kernel, order.draws, order.progress)
 
@@ -70,6 +75,27 @@ def csmc(
         progress=progress,
         max_steps=max_steps,
     )
+
+
+def _drawn_on(lattice: Lattice, state: State, warmup: int, order: Order) -> Draws:
+    """Many sweeps at a time, since a call from Python can cost as much as a sweep."""
+    tally, parts, sizes = state.tally(TALLY), list[Part](), list[int]()
+    lattice.leave_table()
+    for done in range(0, warmup, lattice.batch):
+        lattice.sweep(count := min(lattice.batch, warmup - done), tally)
+        order.progress.update(count)
+    state.take_tallies()
+
+    def sweep(most: int) -> range:
+        lattice.sweep(count := min(lattice.batch, most), tally)
+        parts.append(lattice.results(count))
+        sizes.append(count)
+        return range(count)
+
+    def results(drawn: object) -> Part:
+        return joined_parts(list(parts), list(sizes))
+
+    return drawn_by(sweep, state.take_tallies, results, "native", order.draws, order.progress)
 
 
 def particle_gibbs(

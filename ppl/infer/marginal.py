@@ -58,9 +58,9 @@ def pmmh(
             new_bank = functools.partial(FusedBank, prepared, names)
         bank = warmed_up(table, size, warmup, init, order.progress.update, new_bank)
 
-        def sweep() -> Any:
+        def sweep(most: int) -> list[Any]:
             bank.move(1)
-            return bank.draw([0])[0]
+            return bank.draw([0])
 
         def tallies() -> dict[str, tuple[int, int]]:
             tuned = "" if size else f" with {bank.particles:,} particles"

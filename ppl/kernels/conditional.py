@@ -1,12 +1,13 @@
 """Conditional SMC as a kernel, and the moves of the sites that it leaves fixed."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import attrs
 
-from ppl.errors import InferenceWarning, ModelError, user_line
+from ppl.errors import InferenceWarning, ModelError, NotNative, user_line
 from ppl.kernels import moves
 from ppl.kernels.indices import RULES, Rule
 from ppl.kernels.local import checked_count, scales_of
@@ -14,9 +15,10 @@ from ppl.kernels.offspring import SCHEMES, ConditionalResampler
 from ppl.kernels.parameters import NotShared, not_shared
 from ppl.kernels.run import SIZE, Run
 from ppl.kernels.state import Kernel, State
-from ppl.kernels.sweep import new_sweep, sweep
-from ppl.kernels.table import Memory
+from ppl.kernels.sweep import Sweep, new_sweep, sweep
+from ppl.kernels.table import Lattice, Memory
 
+TALLY = "conditional SMC"
 _LONG_LOOK = 150  # steps
 _TRIES_PER_SITE = 3
 
@@ -56,18 +58,37 @@ class ConditionalSmc:
     resampling: ConditionalResampler
     fixed: tuple[str, ...]
 
-    def move(self, state: State) -> None:
-        engine, marks = state.engine, _marked(state, self.fixed)
-        own = state.own(
-            self, lambda: new_sweep(engine, self.particles, self.rule, self.resampling, marks)
+    def _own(self, state: State) -> Sweep:
+        marks = _marked(state, self.fixed)
+        return state.own(
+            self, lambda: new_sweep(state.engine, self.particles, self.rule, self.resampling, marks)
         )
-        arguments, looked = (state.run, own, state.tally("conditional SMC")), own.furthest[0]
+
+    @contextmanager
+    def on_lattice(self, state: State) -> Iterator[Lattice | None]:
+        """The chain's lattice, if it has one. One that fails ends the block, and is not used again."""
+        own = self._own(state)
+        held = state.own(
+            own, lambda: [None if own.functions else state.engine.lattice(state.run, own)]
+        )
+        try:
+            yield held[0]
+        except NotNative:
+            held[0] = None
+
+    def move(self, state: State) -> None:
+        engine, own, tally = state.engine, self._own(state), state.tally(TALLY)
+        with self.on_lattice(state) as lattice:
+            if lattice:
+                return lattice.move(tally)
+        arguments, looked = (state.run, own, tally), own.furthest[0]
         try:
             sweep(*arguments) if own.functions else engine.run(sweep, *arguments)
         except NotShared:
             raise not_shared(engine, own.forest.parameters) from None
         if looked <= _LONG_LOOK < own.furthest[0]:
             _warn_of_cost()
+        return None
 
     def __repr__(self) -> str:
         rule = next((name for name, rule in RULES.items() if rule == self.rule), self.rule)
@@ -99,7 +120,7 @@ def conditional_smc(
     rule: str | Rule = "cm-bs",
     resampling: str | ConditionalResampler = "systematic",
     fixed: Sequence[str] = (),
-) -> Kernel:
+) -> ConditionalSmc:
     """Grow a particle filter around the current run, and choose a new run from it by the `rule`.
 
     The sites named in `fixed` keep their values. Every rule but "as" is reversible.

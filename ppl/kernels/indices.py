@@ -16,7 +16,7 @@ IndexKernel: TypeAlias = Callable[[Chooser, Memory, Memory, int, int], int]
 
 def gibbs(chooser: Chooser, new: Memory, old: Memory, count: int, index: int) -> int:
     """Draw afresh."""
-    return _draw_except(chooser, new, count, count, _sum_except(new, count, count))
+    return draw_except(chooser, new, count, count, sum_except(new, count, count))
 
 
 def forced(chooser: Chooser, new: Memory, old: Memory, count: int, index: int) -> int:
@@ -24,11 +24,11 @@ def forced(chooser: Chooser, new: Memory, old: Memory, count: int, index: int) -
 
     It is valid only where `old` and `new` are equal.
     """
-    others = _sum_except(new, count, index)
+    others = sum_except(new, count, index)
     if others == 0:
         return index
-    proposed = _draw_except(chooser, new, count, index, others)
-    if new[proposed] >= new[index] or flip(chooser, others / _sum_except(new, count, proposed)):
+    proposed = draw_except(chooser, new, count, index, others)
+    if new[proposed] >= new[index] or flip(chooser, others / sum_except(new, count, proposed)):
         return proposed
     return index
 
@@ -43,7 +43,7 @@ def coupled(chooser: Chooser, new: Memory, old: Memory, count: int, index: int) 
     return forced(chooser, new, new, count, index)
 
 
-def _sum_except(weights: Memory, count: int, skipped: int) -> Any:
+def sum_except(weights: Memory, count: int, skipped: int) -> Any:
     """Subtracting from the total would lose the small weights beside a large one."""
     total = 0
     for index in range(count):
@@ -52,7 +52,8 @@ def _sum_except(weights: Memory, count: int, skipped: int) -> Any:
     return total
 
 
-def _draw_except(chooser: Chooser, weights: Memory, count: int, skipped: int, total: Any) -> int:
+def draw_except(chooser: Chooser, weights: Memory, count: int, skipped: int, total: Any) -> int:
+    """By weight. `total` is what `sum_except` gave."""
     point, edge, drawn = position(chooser) * total, 0, 0
     for index in range(count):
         if index != skipped and weights[index] > 0:

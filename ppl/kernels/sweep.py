@@ -35,7 +35,7 @@ from ppl.kernels.run import ACCEPTED, TRIED, WORK, Run, load, unload
 from ppl.kernels.table import REUSE, Engine, Memory, Table, free_row, step
 
 _BUILT_IN: tuple[Any, ...] = (None, gibbs, forced, coupled, multinomial, stratified, systematic)
-_ANCESTOR, _GIBBS, _FORCED, _COUPLED, _MULTINOMIAL, _STRATIFIED, _SYSTEMATIC = range(7)
+ANCESTOR, GIBBS, FORCED, COUPLED, MULTINOMIAL, STRATIFIED, SYSTEMATIC = range(7)
 _NO_LIMIT = 2**62
 
 
@@ -96,27 +96,32 @@ def sweep(run: Run, state: Sweep, tally: Memory) -> None:
     run.facts[WORK] += length * state.forest.size
 
 
-def _move(
+def move_index(
     functions: Any, code: int, chooser: Chooser, new: Memory, old: Memory, count: int, index: int
 ) -> int:
     if functions is not None:
         return int(functions[code](chooser, new, old, count, index))
-    if code == _GIBBS:
+    if code == GIBBS:
         return gibbs(chooser, new, old, count, index)
-    if code == _FORCED:
+    if code == FORCED:
         return forced(chooser, new, old, count, index)
     return coupled(chooser, new, old, count, index)
 
 
-def _resample(
-    functions: Any, code: int, chooser: Chooser, forest: Forest, count: int, parent: int
+def resample(
+    functions: Any,
+    code: int,
+    chooser: Chooser,
+    weights: Memory,
+    count: int,
+    parent: int,
+    ancestors: Memory,
 ) -> int:
-    weights, ancestors = forest.weights, forest.ancestors
     if functions is not None and parent != NOBODY:
         return int(functions[code](chooser, weights, count, parent, ancestors))
-    if code == _MULTINOMIAL:
+    if code == MULTINOMIAL:
         return multinomial(chooser, weights, count, parent, ancestors)
-    if code == _STRATIFIED:
+    if code == STRATIFIED:
         return stratified(chooser, weights, count, parent, ancestors)
     return systematic(chooser, weights, count, parent, ancestors)
 
@@ -159,7 +164,15 @@ def forward(table: Table, state: Sweep, rows: Memory, length: int) -> tuple[int,
         if rounds:
             if place != NOBODY:
                 place = _choose_parent(table, state, rounds, count, place)
-            place = _resample(state.functions, state.scheme, chooser, forest, count, place)
+            place = resample(
+                state.functions,
+                state.scheme,
+                chooser,
+                forest.weights,
+                count,
+                place,
+                forest.ancestors,
+            )
         branch(table, forest, old, new, count)
         level_out(forest, new, count, log_mean)
         if place != NOBODY:
@@ -176,15 +189,17 @@ def forward(table: Table, state: Sweep, rows: Memory, length: int) -> tuple[int,
 
 def _choose_parent(table: Table, state: Sweep, round: int, count: int, place: int) -> int:
     forest, level = state.forest, round * state.forest.size
-    if state.forward == state.together == state.apart == _ANCESTOR:
+    if state.forward == state.together == state.apart == ANCESTOR:
         return place
     state.reference.site[0] = table.site[forest.last[level + forest.group[place]]]
     state.markov[round] = _weigh_pasts(table, state, state.reference, level, count)
     for index in range(count):
         state.backward[level + index] = state.old[index] = state.new[index]
-    if state.forward == _ANCESTOR:
+    if state.forward == ANCESTOR:
         return place
-    return _move(state.functions, state.forward, table.chooser, state.new, state.old, count, place)
+    return move_index(
+        state.functions, state.forward, table.chooser, state.new, state.old, count, place
+    )
 
 
 def _keep(table: Table, state: Sweep, level: int, slot: int, source: int) -> None:
@@ -209,7 +224,9 @@ def backward(table: Table, state: Sweep, rounds: int, kept: int, tally: Memory) 
     weigh_all(table, forest, rounds * size)
     for index in range(size):
         state.old[index] = forest.weights[index]
-    slot = _move(state.functions, state.last, table.chooser, forest.weights, state.old, size, kept)
+    slot = move_index(
+        state.functions, state.last, table.chooser, forest.weights, state.old, size, kept
+    )
     output.height[0], same_future = 0, True
     for round in range(rounds - 1, -1, -1):
         level, node = round * size, (round + 1) * size + slot
@@ -224,7 +241,7 @@ def backward(table: Table, state: Sweep, rounds: int, kept: int, tally: Memory) 
         tally[TRIED] += 1
         tally[ACCEPTED] += not same_step
         slot = parent - level
-        if round and not state.together == state.apart == _ANCESTOR:
+        if round and not state.together == state.apart == ANCESTOR:
             slot = _step_back(table, state, round, count, slot, same_step, same_future)
             if level + slot != parent:
                 attach(table, output, 0, forest.last[level + slot])
@@ -251,9 +268,9 @@ def _step_back(
     if not together:
         together = _weigh_pasts(table, state, state.output, level, count) and same_step
     code = state.together if together else state.apart
-    if code == _ANCESTOR:
+    if code == ANCESTOR:
         return ancestor
     if place == NOBODY:
-        code = _GIBBS
-    place = _move(state.functions, code, table.chooser, state.new, state.old, count, place)
+        code = GIBBS
+    place = move_index(state.functions, code, table.chooser, state.new, state.old, count, place)
     return int(state.forest.group[place])

@@ -79,8 +79,30 @@ class Engine(Protocol):
     def step_with(self, source: int, target: int, value: Any) -> None:
         """`step`, with this value as the choice."""
 
+    def lattice(self, run: Any, sweep: Any) -> "Lattice | None":
+        """A quicker way to make this `ppl.kernels.sweep.Sweep` of this run, if there is one."""
+
     def results(self, rows: Sequence[int]) -> tuple[Callable[[], Any], dict[str, Any]]:
         """The return values and the named sites of rows made by `rerun`, as `Particles` has."""
+
+
+class Lattice(Protocol):
+    """Conditional SMC on dense rows. Any call may find the model unsuited, and raise NotNative
+    with the table's run unchanged."""
+
+    batch: int
+    """The most sweeps to ask for at a time."""
+
+    def move(self, tally: Memory) -> None:
+        """One sweep of the table's run."""
+
+    def leave_table(self) -> None:
+        """Copy the table's run, for `sweep` to go on from."""
+
+    def sweep(self, count: int, tally: Memory) -> None: ...
+
+    def results(self, count: int) -> Any:
+        """The return values and the named sites of the runs that the last `sweep` made."""
 
 
 class Table(NamedTuple):

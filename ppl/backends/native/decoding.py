@@ -1,6 +1,6 @@
 """From machine words back to Python values, many particles at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import MethodType
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from ppl.backends.native.compiler.histories import link_shape
 from ppl.backends.native.compiler.program import Program
 from ppl.backends.native.compiler.shapes import slots
+from ppl.backends.native.compiler.state import Place
 from ppl.backends.native.compiler.values import (
     Array,
     Const,
@@ -81,6 +82,19 @@ class Decoder:
         """One part of blocks that hold this Struct."""
         before = len(slots(Struct(shape.parts[:index])))
         return self.at(blocks + 1 + before, shape.parts[index])
+
+    def saved(
+        self, label: int, path: Sequence[int], count: int, words: Callable[[Place], Ints]
+    ) -> Column:
+        """A part of what particles saved at a label, by its position at each level."""
+        stop = self.program.stops[label]
+        shape: Value = stop.shape
+        before = 0
+        for position in path:
+            assert isinstance(shape, Struct)
+            before += len(slots(Struct(shape.parts[:position])))
+            shape = shape.parts[position]
+        return self.decode(shape, map(words, stop.places[before:]), count)
 
     def decode(self, shape: Value, words: Iterator[Ints], count: int) -> Column:
         """`words` gives each of the shape's slots in turn, for all the rows."""

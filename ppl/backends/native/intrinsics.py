@@ -1,12 +1,17 @@
 """What numba kernels need that Python cannot say: calls by address, atomic words and borrowing."""
 
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import int64, types, void
+from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ppl.backends.native.compiler.assembly import Code, Kind, Scalar
+
 _WORD = ir.IntType(64)
+_TYPES: dict[Kind, Any] = {"int": types.int64, "float": types.float64}
 
 
 def _call(context: Any, address: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
@@ -68,3 +73,43 @@ acquire: Any = intrinsic(_acquire)
 """acquire(address): read a word, and with it all that was written before it was released."""
 release: Any = intrinsic(_release)
 """release(address, word)"""
+
+
+def inlined(emit: Callable[..., Scalar], lanes: int) -> Any:
+    """`emit(code, *scalars)` as a function of one tuple of numbers, arrays' addresses and memories."""
+
+    def define(context: Any, arguments: Any) -> Any:
+        kinds: list[Kind] = ["float" if isinstance(a, types.Float) else "int" for a in arguments]
+        code, name = (
+            Code(lanes),
+            f"{emit.__module__}.{emit.__name__}.{''.join(k[0] for k in kinds)}",
+        )
+        parameters = [Scalar(code, kind, False, f"%p{i}") for i, kind in enumerate(kinds)]
+        result = emit(code, *parameters)
+        code.end(f"ret {result.typed}")
+        header = (
+            f"{code.type_of(result.kind, False)} @{name}({', '.join(p.typed for p in parameters)})"
+        )
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            library = context.codegen().create_library(name)
+            module = binding.parse_assembly(code.function(f"{header} alwaysinline"))
+            module.triple, module.data_layout = builder.module.triple, builder.module.data_layout
+            library.add_llvm_module(module)
+            context.add_linking_libs([library])
+            values = [
+                builder.ptrtoint(value, _WORD)
+                if isinstance(given, types.CPointer)
+                else context.cast(builder, value, given, _TYPES[kind])
+                for value, given, kind in zip(
+                    cgutils.unpack_tuple(builder, args[0]), arguments, kinds
+                )
+            ]
+            form = ir.FunctionType(
+                context.get_value_type(signature.return_type), [v.type for v in values]
+            )
+            return builder.call(cgutils.get_or_insert_function(builder.module, form, name), values)
+
+        return _TYPES[result.kind](arguments), generate
+
+    return intrinsic(define)

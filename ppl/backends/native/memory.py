@@ -1,11 +1,14 @@
-"""The heap: its two halves, and when to collect or grow it."""
+"""Memory for machine code: aligned arrays, and the heap, which is collected or grown."""
+
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ppl.backends.limits import check_memory
 from ppl.backends.native.compiler.program import Program
 from ppl.backends.native.compiler.shapes import slots
-from ppl.backends.native.control import Field
+from ppl.backends.native.control import MOST_LANES, Field
 from ppl.numerics.arrays import Ints
 
 _LEAST_ROOM = 1 << 16
@@ -13,19 +16,38 @@ _ROOM_PER_PARTICLE = 48
 _ROOM_PER_LIVE_WORD = 4  # so that collecting costs a fraction of allocating
 
 
+def aligned(*shape: int) -> Ints:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    words = np.zeros(math.prod(shape) + 8, np.int64)
+    start = -words.ctypes.data % 64 // 8
+    return words[start : start + len(words) - 8].reshape(shape)
+
+
+def padded(size: int, lanes: int = MOST_LANES) -> int:
+    return -(-size // lanes) * lanes
+
+
+def reference_layouts(program: Program) -> tuple[Ints, NDArray[np.bool_]]:
+    """By kind of block: how many words repeat in it, or 0 if none is a reference; and which are."""
+    layouts = [[slot.kind == "ref" for slot in slots(shape)] for _, shape in program.layouts]
+    periods = np.array([len(layout) * any(layout) for layout in layouts], np.int64)
+    references = np.zeros((len(layouts), max(map(len, layouts), default=0)), bool)
+    for row, layout in zip(references, layouts):
+        row[: len(layout)] = layout
+    return periods, references
+
+
 class Heap:
     def __init__(self, program: Program, inputs: Ints, particles: int, control: Ints) -> None:
         self._control, self._fixed = control, len(inputs)
         self._spare: Ints | None = None
         self._stuck_at: tuple[int, int] | None = None
-        layouts = [[slot.kind == "ref" for slot in slots(shape)] for _, shape in program.layouts]
-        self.periods = np.array([len(layout) * any(layout) for layout in layouts], np.int64)
-        self.references = np.zeros((len(layouts), max(map(len, layouts), default=0)), bool)
-        for row, layout in zip(self.references, layouts):
-            row[: len(layout)] = layout
+        self._periods, self._references = reference_layouts(program)
         self.words = inputs
         control[Field.TOP] = self._fixed
-        self._resize(self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(layouts))
+        self._resize(
+            self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(program.layouts)
+        )
 
     def _resize(self, capacity: int) -> None:
         check_memory(16 * capacity, "the particles' arrays, lists and named sites")
@@ -46,7 +68,7 @@ class Heap:
         if spare is None:
             spare = np.empty_like(self.words)
             spare[: self._fixed] = self.words[: self._fixed]
-        top = collect(self.words, spare, self._fixed, roots, self.periods, self.references)
+        top = collect(self.words, spare, self._fixed, roots, self._periods, self._references)
         self._spare, self._control[Field.TOP] = self.words, top
         self._use(spare)
         needed = (

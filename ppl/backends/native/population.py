@@ -11,9 +11,7 @@ from ppl.backends.limits import check_memory
 from ppl.backends.native import team
 from ppl.backends.native.compiler import passes
 from ppl.backends.native.compiler.jit import function_for
-from ppl.backends.native.compiler.shapes import slots as slots_of
-from ppl.backends.native.compiler.state import DIGESTS, LABELS
-from ppl.backends.native.compiler.values import Struct
+from ppl.backends.native.compiler.state import DIGESTS, LABELS, Place
 from ppl.backends.native.control import (
     ADVANCE,
     BLOCK,
@@ -28,7 +26,7 @@ from ppl.backends.native.control import (
 )
 from ppl.backends.native.decoding import Decoder, rows
 from ppl.backends.native.faults import raise_fault, raise_signal
-from ppl.backends.native.memory import Heap
+from ppl.backends.native.memory import Heap, aligned, padded
 from ppl.backends.native.programs import Bound, bound_program
 from ppl.backends.native.reading import Addresses, sites_of
 from ppl.backends.outcome import Column, Visits
@@ -43,17 +41,6 @@ from ppl.numerics.streams import Stream
 _RECORDS, _SUMMARY = 0, 1
 _STATIONS_KEPT = 1_000
 _MANY, _SHORT_TEXT = 500, 300_000
-
-
-def _aligned(*shape: int) -> Ints:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    words = np.zeros(math.prod(shape) + 8, np.int64)
-    start = -words.ctypes.data % 64 // 8
-    return words[start : start + len(words) - 8].reshape(shape)
-
-
-def _padded(size: int) -> int:
-    return -(-size // MOST_LANES) * MOST_LANES
 
 
 def _widest_program(prepared: Prepared, plan: Plan) -> Bound:
@@ -75,17 +62,13 @@ class Native(Population):
         # A filter returns to its caller at each step, and would start its threads anew each time.
         steps = 1 if plan.pauses is Pauses.AT_OBSERVATIONS else len(inputs)
         threads = team.thread_count(plan.largest, steps) if program.lockstep else 1
-        self._controls = _aligned(threads, _padded(max(Field) + 1))
+        self._controls = aligned(threads, padded(max(Field) + 1))
         self._control = control = self._controls[0]
         self._heap = Heap(program, inputs, plan.largest, control)
         self._addresses = Addresses()
         self._stations: dict[int, Station] = {}
-        sizes = [
-            [i + 1 for key, i in program.columns.items() if key[0] is common]
-            for common in (False, True)
-        ]
-        self._width = max([*sizes[0], 0 if program.lockstep else DIGESTS + 1])
-        self._common = _aligned(threads + 1, _padded(max([*sizes[1], 1])))
+        shared, self._width = program.widths
+        self._common = aligned(threads + 1, padded(max(shared, 1)))
         self._operands = np.zeros((threads, program.most_operands), np.int64)
         self._streams = np.zeros(0, np.uint64)
         for own, common, operands in zip(self._controls, self._common[1:], self._operands):
@@ -99,16 +82,16 @@ class Native(Population):
 
     def _allocate(self, size: int) -> None:
         """Padding counts as dead particles. Slots keep their streams when the size changes."""
-        stride, control = _padded(size), self._control
+        stride, control = padded(size), self._control
         check_memory(8 * stride * (2 * self._width + 12), f"{size:,} particles")
         self._banks, self._floats = (
-            _aligned(2, self._width, stride),
-            _aligned(4, stride).view(np.float64),
+            aligned(2, self._width, stride),
+            aligned(4, stride).view(np.float64),
         )
         self._floats[0] = -math.inf
         self.log_weights, self.huge_weights = self._floats[0, :size], self._floats[3, :size]
         if stride > len(self._streams):
-            streams = _aligned(stride).view(np.uint64)
+            streams = aligned(stride).view(np.uint64)
             streams[:] = self._root.child_starts(stride)
             streams[: len(self._streams)] = self._streams
             self._streams = streams
@@ -138,8 +121,8 @@ class Native(Population):
         control = self._control
         if not self._program.lockstep:
             for group in self._groups(self.alive() if slots is None else slots):
-                padded = np.concatenate([group, np.zeros(LANES, np.int64)])
-                control[Field.SLOTS], control[Field.STOP] = padded.ctypes.data, len(group)
+                listed = np.concatenate([group, np.zeros(LANES, np.int64)])
+                control[Field.SLOTS], control[Field.STOP] = listed.ctypes.data, len(group)
                 control[Field.LABEL] = self._columns[LABELS, group[0]]
                 self._run(self._advance_alone)
                 control[Field.POSITION] = 0
@@ -204,8 +187,8 @@ class Native(Population):
             label = self._control[Field.LABEL]
             alive = slots[self.log_weights[slots] > -math.inf]
             return [] if label == DONE else [(Station(None, (), stops[label].rejoins), alive)]
-        aligned = self._plan.pauses is not Pauses.AT_SCORES
-        return [(self._station(g[:1]) if aligned else None, g) for g in self._groups(slots)]
+        stations = self._plan.pauses is not Pauses.AT_SCORES
+        return [(self._station(g[:1]) if stations else None, g) for g in self._groups(slots)]
 
     def _station(self, slot: Ints) -> Station:
         label, digest = self._columns[: DIGESTS + 1, slot[0]].tolist()
@@ -218,13 +201,12 @@ class Native(Population):
         return station
 
     def _read(self, label: int, part: int, slots: Ints) -> Column:
-        stop = self._program.stops[label]
-        places = stop.places[len(slots_of(Struct(stop.shape.parts[:part]))) :]
-        words = (
-            np.full(len(slots), self._common[0, i]) if common else self._columns[i][slots]
-            for common, i in places
-        )
-        return self._decoder.decode(stop.shape.parts[part], words, len(slots))
+        def words(at: Place) -> Ints:
+            if at.common:
+                return np.full(len(slots), self._common[0, at.number])
+            return self._columns[at.number].take(slots)
+
+        return self._decoder.saved(label, [part], len(slots), words)
 
     def uniforms(self, slot: int, count: int) -> Floats:
         output = np.empty(count + LANES)
@@ -293,7 +275,7 @@ class Native(Population):
             weights,
             uniforms,
             np.empty(size, np.int64),
-            _aligned(-(-size // BLOCK), 8).view(np.float64),
+            aligned(-(-size // BLOCK), 8).view(np.float64),
             np.zeros(2),
             np.zeros(most),
             self._advance.address,

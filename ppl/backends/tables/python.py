@@ -265,6 +265,9 @@ class PythonEngine:
         options, value = self._rows[source][1][3], self._rows[target][3]
         return value if options is None else options[value]
 
+    def lattice(self, run: Any, sweep: Any) -> None:
+        return None
+
     def results(self, rows: Sequence[int]) -> tuple[Callable[[], Any], dict[str, Any]]:
         values = [self._rows[row][0].result for row in rows]
         records = [self._rows[row][2] for row in rows]

@@ -26,6 +26,7 @@ from ppl.backends.native.compiler.values import (
     within,
 )
 from ppl.backends.native.control import Field
+from ppl.backends.plan import Pauses
 from ppl.lang.loops import too_many_steps
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.graph import SEEN
@@ -54,6 +55,8 @@ class Activation:
         self._guards = [e.code.name() for _ in self._masks]
         self._bodies = [e.code.name() for _ in self._masks]
         self._reached = {0}
+        self._operands: set[str] = set()
+        """What the open block's exit has yet to read, during a pause that comes before it."""
         self._parted: list[int] = []
         self.skip = self._guards[-1]
 
@@ -147,7 +150,7 @@ class Activation:
     def _flush(self, *targets: int) -> None:
         """Store what the block assigned and its successors need."""
         live = set().union(*(self.plan.lowered.live[target] for target in targets))
-        live |= b.step_reads(self.blocks[self.label].exit)
+        live |= b.step_reads(self.blocks[self.label].exit) | self._operands
         awaited = set().union(*(self.plan.awaited(branch, self.label) for branch in self._parted))
         for name, value in self.scope.pending.items():
             if name in live:
@@ -276,6 +279,11 @@ class Activation:
         e, scope = self.e, self.scope
         if exit.kind:
             assert isinstance(exit.call, ast.Call)
+            if exit.kind == "sample" and e.pauses is Pauses.BETWEEN_STEPS:
+                self._operands = b.exit_reads(exit) & self.plan.lowered.variables
+                self._flush(exit.then)
+                e.state.before_choice()
+                self._operands = set()
             args, kwargs = arguments(e, scope, exit.call)
             self._flush(exit.then)
             result = effects.perform(e, exit.kind, args, kwargs)
@@ -302,6 +310,7 @@ class Activation:
         exit, lowered = self.blocks[self.label].exit, self.plan.lowered
         assert isinstance(exit, b.Perform | b.Meet)
         names = (lowered.live[exit.then] - b.exit_writes(exit, exit.then)) | lowered.captured
+        names |= self._operands
         frame = [self.recursion.frame] if self.recursion else []
         return [*(self.scope.cells[name] for name in sorted(names)), *frame]
 

@@ -135,6 +135,12 @@ class Scalar:
             self.kind, False, f"extractelement {self.typed}, {self.code.operand(index).typed}"
         )
 
+    def shuffled(self, order: Sequence[int | None]) -> "Scalar":
+        """For each lane, the number in the given lane, or zero for None."""
+        picks = ", ".join(f"i32 {self.code.lanes if lane is None else lane}" for lane in order)
+        zeros = f"{self.code.type_of(self.kind, True)} zeroinitializer"
+        return self.derive(f"shufflevector {self.typed}, {zeros}, <{len(order)} x i32> <{picks}>")
+
     def any(self) -> "Scalar":
         if self.literal is not None:
             return self.code.literal(self.literal)
@@ -417,6 +423,16 @@ class Code:
             raise
         finally:
             self.start(after)
+
+    @contextmanager
+    def each_row(self, count: Scalar) -> Iterator[Scalar]:
+        """A loop over where each row of lanes starts, in `count` numbers. There must be some."""
+        position, head = self.variable("int", False), self.name()
+        position.set(0)
+        self.start(head)
+        yield (start := position.get())
+        position.set(following := start + self.lanes)
+        self.jump_if(following < count, head)
 
     def subroutine(self, emit: Callable[[Scalar], Scalar], x: Scalar) -> Scalar:
         """`emit(x)`, for a pure function of one float, whose code is written only once."""

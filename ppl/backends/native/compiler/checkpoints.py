@@ -4,12 +4,11 @@ A lane's slot is its target row. It reads the saved state from its source row. T
 that is saved is (distribution, proposal, name).
 """
 
-import ast
 import functools
 import math
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import attrs
@@ -23,6 +22,13 @@ from ppl.backends.native.compiler import (
     heap,
 )
 from ppl.backends.native.compiler.assembly import Scalar
+from ppl.backends.native.compiler.choices import (
+    comparisons,
+    dimension_of,
+    form_of,
+    numbered,
+    size_of,
+)
 from ppl.backends.native.compiler.emitter import Cell, Emitter, Unreachable
 from ppl.backends.native.compiler.shapes import flatten, shape_of, slots
 from ppl.backends.native.compiler.state import DIGESTS, State, Stop
@@ -30,20 +36,16 @@ from ppl.backends.native.compiler.values import (
     NONE,
     Array,
     Const,
-    History,
     Struct,
     Text,
-    Unsupported,
     Value,
     kind_of,
-    known,
     transform,
 )
 from ppl.backends.native.control import DONE, Field
 from ppl.backends.native.tables import rows
 from ppl.dist import choosing, forms
 from ppl.kernels.table import FRESH, PLACE, PRIOR, RECORDING, REUSE
-from ppl.lang.lowering.relevance import MATTERS, UNREAD, look_back, result_of_call
 from ppl.numerics.streams import INCREMENT
 from ppl.numerics.weights import checked_log_weight
 
@@ -77,34 +79,34 @@ class Checkpoints(State):
         """The value, and the site's name as it is after the pause."""
         e = self.e
         waiting_for = self._waiting_for = Cell(e, e.key())
-        with _part(e, "describe"):
+        with numbered(e, "describe"):
             described = e.split(functools.partial(_describe, e), dist, proposal)
         assert isinstance(described, Struct)
         kind, size, dimension = map(e.number, described.parts)
-        with _part(e, "name"):
+        with numbered(e, "name"):
             text = e.number(e.split(functools.partial(_name_digest, e), name))
         self._identity = [_digest(e, [kind, size, text]), dimension]
         waiting_for.set(Struct((dist, proposal, name)))
-        with _part(e, "pause"):
+        with numbered(e, "pause"):
             self.pause()
         held = waiting_for.get()
         assert isinstance(held, Struct)
-        with _part(e, "choose"):
+        with numbered(e, "choose"):
             chosen = e.split(functools.partial(self._choose, waiting_for.key), *held.parts[:2])
         assert isinstance(chosen, Struct)
         effects.weigh(e, e.number(chosen.parts[1]).equals(-math.inf).choose(-math.inf, 0.0))
         return chosen.parts[0], held.parts[2]
 
     def _choose(self, site: object, dist: Value, proposal: Value) -> Value:
-        e, way, form = self.e, self._way() & (RECORDING - 1), _form(self.e, dist)
+        e, way, form = self.e, self._way() & (RECORDING - 1), form_of(self.e, dist)
         number = e.facts.number((site, getattr(dist, "cls", None), form))
 
         def call(function: Any, *args: Value) -> Value:
-            with _part(e, number, function):
+            with numbered(e, number, function):
                 return calls.call(e, Const(function), [Const(form), dist, *args])
 
         def reused() -> Value:
-            with _part(e, number, "old"):
+            with numbered(e, number, "old"):
                 coordinates, value = self._old_coordinates(form, dist), self._old_value(number)
             return call(choosing.reused, value, coordinates)
 
@@ -129,7 +131,7 @@ class Checkpoints(State):
         log_proposal = log_prior
         if proposal != NONE:
             log_proposal = e.number(call(choosing.log_proposed, proposal, value, coordinates))
-        with _part(e, number, "keep"):
+        with numbered(e, number, "keep"):
             self._keep(number, value, coordinates)
         self._put(rows.LOG_PRIOR, log_prior)
         self._put(rows.LOG_PROPOSAL, log_proposal.to("float"))
@@ -201,7 +203,7 @@ class Checkpoints(State):
 
     def _array_at(self, words: Scalar, first: Scalar, form: int, dist: Value) -> Value:
         e = self.e
-        size = _dimension(e, form, _size(e, dist))
+        size = dimension_of(e, form, size_of(e, dist))
         array = heap.new_array(e, "float", [size], True)
         heap.each_index(
             e,
@@ -222,25 +224,7 @@ class Checkpoints(State):
             self.stops[label] = attrs.evolve(stop, comparisons=self._comparisons(stop))
 
     def _comparisons(self, stop: Stop) -> list[tuple[int, int]]:
-        depths: dict[object, int] = {}
-        result = UNREAD
-        for activation in self.e.stack:
-            lowered = activation.plan.lowered
-            result = MATTERS if activation.in_cycle else result
-            depths |= {(activation.key, n): k for n, k in look_back(lowered, result).items()}
-            result = result_of_call(lowered, result, activation.label)
-        variables = stop.shape.parts[2]
-        assert isinstance(variables, Struct)
-        places = iter(stop.places[len(stop.places) - len(slots(variables)) :])
-        found = []
-        for cell, shape in zip(self.held_cells(), variables.parts):
-            depth = depths.get(cell.key)
-            deep = depth if depth and isinstance(shape, History) else rows.BLOCK
-            for slot in slots(shape):
-                column = next(places).number
-                if depth != 0:
-                    found.append((column, deep if slot.kind == "ref" else rows.WORD))
-        return sorted(found, key=lambda pair: pair[1])
+        return comparisons(self.e, stop)
 
     def _load(self, stop: Stop) -> Struct:
         targets = self.slots.get()
@@ -250,43 +234,12 @@ class Checkpoints(State):
         return loaded
 
 
-@functools.cache
-def _anchor(number: int) -> ast.AST:
-    return ast.Pass()
-
-
-@contextmanager
-def _part(e: Emitter, *name: object) -> Iterator[None]:
-    """Number what is emitted inside apart from the rest, since passes differ in what they reach."""
-    outer, e.node = e.node, _anchor(e.facts.number((id(e.node), *name)))
-    try:
-        yield
-    finally:
-        e.node = outer
-
-
-def _form(e: Emitter, dist: Value) -> int:
-    with _part(e, getattr(dist, "cls", None), distributions.is_broadcast(dist)):
-        form = known(calls.call(e, Const(forms.form_of), [distributions.checked(dist)]))
-    if not isinstance(form, Const):
-        raise Unsupported("this mixes distributions of unlike values. Choose one with `if`.")
-    return int(form.value)
-
-
-def _size(e: Emitter, dist: Value) -> Scalar:
-    return e.number(calls.call(e, Const(forms.size_of), [dist]))
-
-
-def _dimension(e: Emitter, form: int, size: Scalar) -> Scalar:
-    return e.number(calls.call(e, Const(forms.dimension_of), [Const(form), size]))
-
-
 def _describe(e: Emitter, dist: Value, proposal: Value) -> Value:
-    form, size = _form(e, dist), _size(e, dist)
+    form, size = form_of(e, dist), size_of(e, dist)
     if proposal != NONE:
         distributions.check_covers(e, dist, proposal)
     kind = Const(e.facts.number(("kind", getattr(dist, "cls", None), form)))
-    return Struct((kind, size, Const(-1) if form == forms.COUNT else _dimension(e, form, size)))
+    return Struct((kind, size, Const(-1) if form == forms.COUNT else dimension_of(e, form, size)))
 
 
 def _name_digest(e: Emitter, name: Value) -> Value:

@@ -8,7 +8,6 @@ from typing import Any
 from ppl.backends.native.compiler import (
     arithmetic,
     calls,
-    checkpoints,
     distributions,
     heap,
     operators,
@@ -40,8 +39,8 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
     given = calls.bind(e, EFFECTS[kind], args, kwargs)
     result: Value = NONE
     name = given.get("name", NONE)
-    if kind == "sample" and isinstance(e.state, checkpoints.Checkpoints):
-        result, name = e.state.choose(given["dist"], given["proposal"], name)
+    if kind == "sample" and (chosen := e.state.choose(given["dist"], given["proposal"], name)):
+        result, name = chosen
     elif kind == "sample" and (value := _pinned_value(e, name)) is not None:
         result = value
     elif kind == "sample":

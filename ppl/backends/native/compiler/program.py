@@ -1,7 +1,6 @@
 """Emit a whole model, pass after pass, until what is known of it has settled."""
 
 import functools
-import math
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +11,8 @@ from ppl.backends.native.compiler.checkpoints import Checkpoints
 from ppl.backends.native.compiler.emitter import Emitter, Facts, Fault, Unreachable
 from ppl.backends.native.compiler.inputs import Inputs
 from ppl.backends.native.compiler.shapes import slots
-from ppl.backends.native.compiler.state import State, Stop
+from ppl.backends.native.compiler.state import DIGESTS, State, Stop
+from ppl.backends.native.compiler.steps import Steps
 from ppl.backends.native.compiler.values import Value
 from ppl.backends.native.compiler.waits import Waits
 from ppl.backends.native.control import LANES, Field, Status
@@ -26,6 +26,7 @@ _STATES: dict[Pauses, type[State]] = {
     Pauses.BEFORE_SAMPLES: Checkpoints,
     Pauses.BEFORE_SAMPLES_AND_AT_SCORES: Waits,
     Pauses.BEFORE_SAMPLES_AND_AT_STATIONS: Waits,
+    Pauses.BETWEEN_STEPS: Steps,
 }
 
 
@@ -44,6 +45,12 @@ class Program:
     shapes: dict[Any, Value]
     faults: list[Fault]
     deaths: list[Line]
+
+    @functools.cached_property
+    def widths(self) -> tuple[int, int]:
+        """How many words all particles share, and how many columns there are."""
+        shared = sum(common for common, _, _ in self.columns)
+        return shared, len(self.columns) - shared + (0 if self.lockstep else DIGESTS + 1)
 
     @functools.cached_property
     def most_operands(self) -> int:
@@ -101,11 +108,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
     state.floor.set(e.setting(Field.CAPACITY))
     e.mask = (allowed.get() >> code.lane_numbers & 1).to("bool")
     allowed.set(-1)
-    if not state.lockstep:
-        e.mask = e.mask & (state.position.get() + code.lane_numbers < e.setting(Field.STOP))
-        state.slots.set(code.load(e.setting(Field.SLOTS), state.position.get(), row=True))
-    state.log_weight.set(state.read(e.setting(Field.LOG_WEIGHTS)).bits("float"))
-    e.mask = e.mask & (state.log_weight.get() > -math.inf)
+    state.open_batch()
     state.pending.set(e.mask)
     code.jump_if(~e.mask.any(), "next")
     state.stream.set(state.read(e.setting(Field.STREAMS)))

@@ -4,6 +4,7 @@ Each saved scalar has a column, with a word for every particle. While all partic
 pause at the same point ("lockstep"), what they have in common is stored once instead.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -88,6 +89,25 @@ class State:
 
     def _column(self, index: int) -> Scalar:
         return self.e.setting(Field.COLUMNS) + self.e.setting(Field.STRIDE) * (8 * index)
+
+    def _in_range(self) -> Scalar:
+        return self.position.get() + self.e.code.lane_numbers < self.e.setting(Field.STOP)
+
+    def open_batch(self) -> None:
+        """Load the lanes' log weights, and narrow the mask to the living."""
+        e = self.e
+        if not self.lockstep:
+            e.mask = e.mask & self._in_range()
+            self.slots.set(e.code.load(e.setting(Field.SLOTS), self.position.get(), row=True))
+        self.log_weight.set(self.read(e.setting(Field.LOG_WEIGHTS)).bits("float"))
+        e.mask = e.mask & (self.log_weight.get() > -math.inf)
+
+    def before_choice(self) -> None:
+        """Called before the arguments of a `sample` are evaluated."""
+
+    def choose(self, dist: Value, proposal: Value, name: Value) -> tuple[Value, Value] | None:
+        """The value and the site's name, unless the choice is simply to be drawn."""
+        return None
 
     def begin(self) -> None:
         self.records.set(self.e.code.literal(0, "ref"))
@@ -206,6 +226,9 @@ class State:
             places.append(Place(kind[0], self.columns.setdefault((*kind, used[kind]), following)))
         return places
 
+    def _saved(self, column: int) -> Scalar:
+        return self.read(self._column(column))
+
     def _load(self, stop: Stop) -> Struct:
         e, places = self.e, iter(stop.places)
 
@@ -214,7 +237,7 @@ class State:
             if common:
                 return e.once(e.setting(Field.COMMON), index).bits(slot.kind)
             if slot.varying:
-                return self.read(self._column(index)).bits(slot.kind)
+                return self._saved(index).bits(slot.kind)
             # These particles are at one address, so they agree on it.
             return e.code.load(
                 self._column(index), self.slots.get().lane(e.mask.first_lane())
@@ -228,7 +251,7 @@ class State:
         """End these lanes' runs. The caller takes them out of the mask."""
         e = self.e
         with e.narrowed(dead.spread()):
-            self.log_weight.set(-float("inf"), e.mask)
+            self.log_weight.set(-math.inf, e.mask)
             self.write(e.setting(Field.LOG_WEIGHTS), self.log_weight.get(), keep_others=True)
             self.write(e.setting(Field.STREAMS), self.stream.get(), keep_others=True)
             self.pending.set(self.pending.get() & ~e.mask)

@@ -5,6 +5,7 @@ import math
 import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from ppl.backends.limits import physical_memory
 from ppl.backends.native.compiler.jit import function_for
 from ppl.backends.native.compiler.shapes import slots
-from ppl.backends.native.compiler.state import DIGESTS, LABELS
+from ppl.backends.native.compiler.state import LABELS
 from ppl.backends.native.compiler.values import Const, Slot, Struct, Union, Value
 from ppl.backends.native.control import DONE, LANES, Field, Status
 from ppl.backends.native.decoding import Decoder
@@ -22,6 +23,7 @@ from ppl.backends.native.memory import Heap
 from ppl.backends.native.programs import bound_program
 from ppl.backends.native.reading import sites_of
 from ppl.backends.native.tables import primitives, rows
+from ppl.backends.native.tables.comparing import comparison_settings
 from ppl.backends.native.tables.kernels import compiled, specialised
 from ppl.backends.native.tables.pointers import Pointer, address_of, reserve
 from ppl.backends.outcome import Column
@@ -30,10 +32,21 @@ from ppl.dist import choosing
 from ppl.dist.forms import OPAQUE, form_of
 from ppl.errors import Line, NotNative
 from ppl.kernels.chooser import Chooser
-from ppl.kernels.table import PLACE, PRIOR, RECORDING, REUSE, Memory, Table, free_row, new_row
+from ppl.kernels.run import Run
+from ppl.kernels.sweep import Sweep
+from ppl.kernels.table import (
+    PLACE,
+    PRIOR,
+    RECORDING,
+    REUSE,
+    Lattice,
+    Memory,
+    Table,
+    free_row,
+    new_row,
+)
 from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
-from ppl.numerics.arrays import Ints
 from ppl.numerics.streams import INCREMENT, Rng, mix
 
 A = TypeVar("A")
@@ -61,7 +74,7 @@ class NativeEngine:
         self._heap = Heap(program, inputs, 0, control)
         self._error: BaseException | None = None
         self._calls: dict[object, Any] = {}
-        width = len(program.columns) + DIGESTS + 1
+        width = program.widths[1]
         self._room = min(_MOST_ROWS, physical_memory() // (16 * (rows.PUBLIC + width)))
         self._stride = stride = self._room // 512 * 512 + 512 + _STAGGER
         self._block = reserve((rows.PUBLIC + width) * stride, "q")
@@ -74,7 +87,8 @@ class NativeEngine:
         self.table = Table(self, Chooser(Rng(self._uniform)), *by_row, *others)
         serve = weakref.WeakMethod(self._serve)
         self._service = _SERVICE(lambda request, row: serve()(request, row))  # type: ignore[misc]
-        self._memories: dict[int, Any] = {
+        sizes, self._memories = comparison_settings(program, len(inputs))
+        self._memories |= {
             Field.COLUMNS: self._column(0),
             Field.STREAMS: self._column(rows.STREAM),
             Field.LOG_WEIGHTS: self._column(rows.LOG_SCORE),
@@ -82,9 +96,6 @@ class NativeEngine:
             Field.SLOTS: self._column(rows.BATCH),
             Field.OPERANDS: self._operands.data,
             rows.GIVEN: self.table.given,
-            rows.COMPARISONS: self._comparisons().data,
-            rows.PERIODS: self._heap.periods.data,
-            rows.REFERENCES: self._heap.references.astype(np.int64).ravel().data,
             rows.BUCKETS: self.ints(),
             rows.ADDRESSES: self.ints(),
             rows.DIMENSIONS: self.table.dimension,
@@ -98,12 +109,11 @@ class NativeEngine:
             rows.ADVANCE: self._advance.address,
             rows.SERVE: ctypes.cast(self._service, ctypes.c_void_p).value,
             rows.ROOM: self._room - LANES,
-            rows.FIXED: len(inputs),
             rows.COORDINATES_COLUMN: program.columns[rows.COORDINATES],
             rows.WIDTH: width,
-            rows.WIDEST_LAYOUT: self._heap.references.shape[1],
             rows.BUCKET_COUNT: 64,
             rows.WATCHING: len(self._names),
+            **sizes,
         } | {field: address_of(memory) for field, memory in self._memories.items()}
         control[list(settings)] = list(settings.values())
         self._address = int(control.ctypes.data)
@@ -111,16 +121,6 @@ class NativeEngine:
     def _column(self, column: int) -> Memory:
         start = (rows.PUBLIC + column) * self._stride
         return self._block[start : start + self._stride]
-
-    def _comparisons(self) -> Ints:
-        stops = self._program.stops
-        count = max([DONE, *stops]) + 2
-        starts, entries = [], list[int]()
-        for label in range(count):
-            starts.append(count + len(entries))
-            if stop := stops.get(label):
-                entries += (word for pair in stop.comparisons for word in pair)
-        return np.array(starts + entries, np.int64)
 
     def _uniform(self) -> float:
         state = (self._chooser[0] + INCREMENT) % 2**64
@@ -245,16 +245,9 @@ class NativeEngine:
         return float(self._call(compiled(primitives.coordinate), self._address, row, index))
 
     def _read(self, label: int, path: Sequence[int], chosen: Any) -> Column:
-        """A part of what the rows saved, by its position at each level."""
-        stop = self._program.stops[label]
-        shape: Value = stop.shape
-        before = 0
-        for position in path:
-            assert isinstance(shape, Struct)
-            before += len(slots(Struct(shape.parts[:position])))
-            shape = shape.parts[position]
-        words = (self._columns[column][chosen] for _, column in stop.places[before:])
-        return self._decoder.decode(shape, words, len(chosen))
+        return self._decoder.saved(
+            label, path, len(chosen), lambda at: self._columns[at.number][chosen]
+        )
 
     def _waiting_for(self, row: int, part: int) -> Any:
         return listed(self._read(self._columns[LABELS, row], (_VARIABLES, -1, part), [row]))[0]
@@ -302,6 +295,15 @@ class NativeEngine:
         self._columns[columns, donor] = words
         self.step(source, target, REUSE, donor)
         return free_row(self.table, donor)
+
+    def lattice(self, run: Run, sweep: Sweep) -> Lattice | None:
+        from ppl.backends.native.lattice.engine import LatticeEngine
+
+        # With no such column, no choice needs one.
+        values = self._column(self._program.columns.get(rows.value_column(False, 0), rows.WAITING))
+        with suppress(NotNative):
+            return LatticeEngine(self._prepared, self._program, values, run, sweep)
+        return None
 
     def results(self, rows: Sequence[int]) -> tuple[Callable[[], Any], dict[str, Any]]:
         chosen = np.array(rows, np.int64)

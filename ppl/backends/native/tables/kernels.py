@@ -14,9 +14,10 @@ from numba import njit, typeof
 from numba.extending import overload, register_jitable
 
 from ppl.backends.native.caching import cached_kernel
-from ppl.backends.native.tables import primitives
+from ppl.backends.native.compiler import assembly, elementary, scans
+from ppl.backends.native.tables import primitives, vectors
 from ppl.errors import PACKAGE
-from ppl.kernels import chooser, table
+from ppl.kernels import chooser, indices, offspring, table
 from ppl.kernels.table import RECORDING
 
 _word: Any = np.int64
@@ -44,6 +45,16 @@ _STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     chooser.accept: _accept,
     chooser.log: lambda c, number: math.log(number) if number > 0 else -math.inf,
     chooser.exp: lambda c, log_number: math.exp(log_number),
+    indices.sum_except: lambda weights, count, skipped: vectors.sum_except(
+        (weights, count, skipped)
+    ),
+    indices.draw_except: lambda c, weights, count, skipped, total: vectors.holder_except(
+        (weights, count, skipped, total, primitives.uniform(c) * total)
+    ),
+    offspring.accumulate: lambda weights, count: vectors.accumulate((weights, count)),
+    offspring.descend: lambda c, edges, count, points, slot, parent, out: vectors.descend(
+        (c, edges, count, *points, slot, parent, out)
+    ),
     table.begin: lambda t, target, recording: primitives.begin(
         t.engine, _word(target), RECORDING * recording
     ),
@@ -90,7 +101,8 @@ def compiled(function: Callable[..., Any]) -> Any:
     """It takes one tuple, of the function's arguments."""
     here, kernels = Path(__file__).parent, Path(table.__file__).parent
     files = {*map(Path, _admit(function)), *kernels.glob("*.py")}
-    files |= {here / "rows.py", here / "pointers.py", here.parent / "control.py"}
+    files |= {*here.glob("*.py"), *here.parent.glob("*.py"), *here.parent.glob("lattice/*.py")}
+    files |= {Path(module.__file__ or "") for module in (scans, assembly, elementary)}
     # numba's cache notices changes to this file and to closures, so a digest goes in one.
     version = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
 

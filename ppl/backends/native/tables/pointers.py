@@ -65,6 +65,16 @@ def _pointer_to(kind: PointerType) -> Any:
 ints_at, floats_at = map(_pointer_to, _TYPES.values())
 
 
+def _address(context: Any, memory: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(args[0], ir.IntType(64))
+
+    return types.int64(memory), generate
+
+
+address: Any = intrinsic(_address)
+
+
 def _call(context: Any, address: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word = ir.IntType(64)

@@ -21,7 +21,7 @@ _ROUNDS = tuple((np.uint64(shift), np.uint64(factor)) for shift, factor in MIXIN
 _LAST_SHIFT = np.uint64(LAST_SHIFT)
 _SIZE_MASK = (1 << SIZE_BITS) - 1
 _FEW_GROUPS = 16
-_MOST_BLOCKS = 1_000  # to compare; beyond that, running on costs no more
+MOST_BLOCKS = 1_000  # to compare; beyond that, running on costs no more
 
 
 class Stopped(Exception):
@@ -188,24 +188,25 @@ def rejoins(engine: int, first: int, second: int) -> bool:
     sites = _column(engine, rows.SITE)
     if sites[first] != sites[second] or sites[first] == 0:
         return bool(sites[first] == sites[second])
-    # The entries for a label run from the position at its index to that at the next.
     plan, label = ints_at(ints_at(engine)[rows.COMPARISONS]), _column(engine, LABELS)[first]
     for entry in range(plan[label], plan[label + 1], 2):
         words, how = _column(engine, plan[entry]), plan[entry + 1]
-        if words[first] != words[second] and (
-            how == rows.WORD or not _same_blocks(engine, words[first], words[second], how)
-        ):
+        if not same(engine, words[first], words[second], how):
             return False
     return True
+
+
+def same(engine: int, first: int, second: int, how: int) -> bool:
+    return first == second or (how != rows.WORD and _same_blocks(engine, first, second, how))
 
 
 def _same_blocks(engine: int, first: int, second: int, links: int) -> bool:
     """With `links` above 0, the blocks begin chains, of which only so many links count."""
     control = ints_at(engine)
-    heap, stack = ints_at(control[_HEAP]), _column(engine, rows.STACK)
+    heap, stack = ints_at(control[_HEAP]), ints_at(control[rows.STACK])
     periods, references = ints_at(control[rows.PERIODS]), ints_at(control[rows.REFERENCES])
     stack[0], stack[1], stack[2], top = first, second, links, 3
-    for _ in range(_MOST_BLOCKS):
+    for _ in range(MOST_BLOCKS):
         if not top:
             return True
         top -= 3
@@ -219,7 +220,7 @@ def _same_blocks(engine: int, first: int, second: int, links: int) -> bool:
                 start, period = layout * control[rows.WIDEST_LAYOUT], periods[layout]
                 if not (period and references[start + (offset - 1) % period]):
                     return False
-                if top > 3 * _MOST_BLOCKS:
+                if top > 3 * MOST_BLOCKS:
                     return False
                 stack[top], stack[top + 1] = mine, theirs
                 stack[top + 2] = links - 1 if links and offset == 1 else 0

@@ -2,7 +2,7 @@
 
 from ppl.backends.native.control import Field
 
-PUBLIC = 17
+PUBLIC = 16
 (
     SITE,
     LOG_PRIOR,
@@ -20,9 +20,8 @@ PUBLIC = 17
     STREAM,
     BATCH,
     WAITING,
-    STACK,
 ) = range(-PUBLIC, 0)
-"""Columns before those of the saved state. The last three are working space, not by row.
+"""Columns before those of the saved state. The last two are working space, not by row.
 
 IDENTITY tells sites at one address apart, and DIMENSION is -1 for a count.
 """
@@ -53,6 +52,7 @@ WORD, BLOCK = -1, 0
     PERIODS,
     REFERENCES,
     WIDEST_LAYOUT,
+    STACK,
     SITES,
     BUCKETS,
     BUCKET_COUNT,
@@ -61,7 +61,7 @@ WORD, BLOCK = -1, 0
     COUNTS,
     WATCHING,
     CONTROL_SIZE,
-) = range(max(Field) + 1, max(Field) + 23)
+) = range(max(Field) + 1, max(Field) + 24)
 """Words of the control block, after those that every program has."""
 
 NEW_SITE, NO_ROOM, NOT_PAUSED = -1, -2, -3

@@ -1,0 +1,129 @@
+"""Vector forms of the loops over weights in `ppl.kernels`, for numba to inline.
+
+Each works on whole rows of lanes, so its arrays must have room up to the end of the last row.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ppl.backends.native.compiler import elementary
+from ppl.backends.native.compiler.assembly import Code, Scalar
+from ppl.numerics.streams import INCREMENT
+
+ROW = 8
+
+
+def _floats(code: Code, array: Scalar, position: Scalar) -> Scalar:
+    return code.load(array, position, row=True).bits("float")
+
+
+def _smaller(first: Scalar, second: Scalar) -> Scalar:
+    return (first < second).choose(first, second)
+
+
+def _running_totals(row: Scalar) -> Scalar:
+    """Summed in blocks (Sklansky's way), so they never fall, and a zero never changes them."""
+    for block in (1, 2, 4):
+        row += row.shuffled([i // block * block - 1 if i & block else None for i in range(ROW)])
+    return row
+
+
+@contextmanager
+def _edges(
+    code: Code, weights: Scalar, count: Scalar, skipped: Scalar
+) -> Iterator[tuple[Scalar, Scalar, Scalar]]:
+    """For each row: its position, which of its weights are positive, and their running totals."""
+    before = code.variable("float", True)
+    before.set(0.0)
+    with code.each_row(count) as position:
+        index = position + code.lane_numbers
+        row = ((index < count) & index.differs(skipped)).choose(
+            _floats(code, weights, position), 0.0
+        )
+        totals = _running_totals(row)
+        yield position, row > 0.0, before.get() + totals
+        before.set(before.get() + totals.shuffled([ROW - 1] * ROW))
+
+
+def accumulate(code: Code, weights: Scalar, count: Scalar) -> Scalar:
+    last = code.variable("int", True, reset=False)
+    with _edges(code, weights, count, count) as (position, positive, edges):
+        last.set(position + code.lane_numbers, positive)
+        code.store(weights, position, edges)
+    return last.get().reduce("smax")
+
+
+def sum_except(code: Code, weights: Scalar, count: Scalar, skipped: Scalar) -> Scalar:
+    with _edges(code, weights, count, skipped) as (_, _, edges):
+        pass
+    return edges.lane(ROW - 1)
+
+
+def holder_except(
+    code: Code, weights: Scalar, count: Scalar, skipped: Scalar, total: Scalar, point: Scalar
+) -> Scalar:
+    passed = code.variable("int", False, reset=False)
+    with _edges(code, weights, count, skipped) as (_, _, edges):
+        lanes = ((edges <= point) & (edges < total)).lane_bits()
+        passed.set(passed.get() + code.intrinsic("ctpop", lanes))
+    return passed.get()
+
+
+def descend(
+    code: Code,
+    stream: Scalar,
+    edges: Scalar,
+    count: Scalar,
+    start: Scalar,
+    pitch: Scalar,
+    spread: Scalar,
+    slot: Scalar,
+    parent: Scalar,
+    out: Scalar,
+) -> Scalar:
+    """Each point is compared with a few evenly spaced edges, and then found by halving."""
+    state, last = code.load(stream, 0), count - 1
+    code.store(stream, 0, state + count * INCREMENT)
+    highest = (code.load(edges, last) - 1).bits("float")  # the float below the total
+    bits = 64 - code.call("llvm.ctlz.i64", "int", False, (last >> 3).typed, "i1 false")
+    gap = code.literal(1) << bits
+    pivots = [code.load(edges, _smaller(gap * k - 1, last)).bits("float") for k in range(1, ROW)]
+    low, half = code.variable("int", True), code.variable("int", False)
+    with code.each_row(count) as position:
+        child = position + code.lane_numbers
+        uniform = elementary.to_unit(elementary.mix(state + (child + 1) * INCREMENT))
+        point = _smaller(start + child * pitch + spread * uniform, highest.spread())
+        passed = [(pivot <= point).choose(gap, 0) for pivot in pivots]
+        low.set(
+            (passed[0] + passed[1] + passed[2]) + (passed[3] + passed[4]) + (passed[5] + passed[6])
+        )
+        half.set(gap >> 1)
+        code.start(again := code.name())
+        with code.only_if(half.get() > 0):
+            probe = _smaller(low.get() + (half.get() - 1), last.spread())
+            edge = code.load(edges, probe, code.literal(True)).bits("float")
+            low.set(low.get() + half.get(), edge <= point)
+            half.set(half.get() >> 1)
+            code.jump(again)
+        code.store(out, position, child.equals(slot).choose(parent, low.get()))
+    return count
+
+
+def exponentiate(code: Code, logs: Scalar, count: Scalar, scale: Scalar, out: Scalar) -> Scalar:
+    """exp(log - scale) for each. Gives 1 if any is so large that a product of two could overflow."""
+    large = code.variable("bool", True, reset=False)
+    with code.each_row(count) as position:
+        row = _floats(code, logs, position) - scale
+        large.set(large.get() | (row > 200.0))
+        code.store(out, position, elementary.exp(row))
+    return large.get().any().to("int")
+
+
+def agree(code: Code, words: Scalar, log_weights: Scalar, count: Scalar, witness: Scalar) -> Scalar:
+    """1 if every particle that has weight holds the same word as the witness."""
+    word, differs = code.load(words, witness), code.variable("bool", True, reset=False)
+    with code.each_row(count) as position:
+        alive = _floats(code, log_weights, position) > -math.inf
+        differs.set(differs.get() | (alive & code.load(words, position, row=True).differs(word)))
+    return (~differs.get().any()).to("int")

@@ -1,0 +1,180 @@
+"""A chain's lattice: its memory, and its sweeps as Python calls them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.backends.limits import physical_memory
+from ppl.backends.native.compiler.jit import function_for
+from ppl.backends.native.compiler.program import Program
+from ppl.backends.native.compiler.shapes import varied
+from ppl.backends.native.control import DONE, LANES, Field, Status
+from ppl.backends.native.decoding import Decoder
+from ppl.backends.native.faults import raise_signal
+from ppl.backends.native.lattice import fields, levels, transfer
+from ppl.backends.native.lattice.sweep import sweeps
+from ppl.backends.native.memory import aligned, padded
+from ppl.backends.native.programs import bound_program
+from ppl.backends.native.reading import sites_of
+from ppl.backends.native.tables import rows
+from ppl.backends.native.tables.comparing import comparison_settings
+from ppl.backends.native.tables.pointers import address_of, reserve
+from ppl.backends.outcome import Part
+from ppl.backends.plan import Pauses
+from ppl.backends.pooling import detached
+from ppl.errors import NotNative
+from ppl.kernels.run import SIZE, WORK, Run
+from ppl.kernels.sweep import Sweep
+from ppl.kernels.table import Memory
+from ppl.lang.lowering.calls import repeating_names
+from ppl.lang.prepared import Prepared
+from ppl.numerics.streams import Stream
+
+_FEW = 8
+_WORK_IN_A_BATCH, _LONGEST_BATCH = 2_000_000, 256  # particles times words, and sweeps
+_RECORDS, _RESULT = range(2)
+_UNSUITED = "this model does not suit a lattice."
+
+
+class LatticeEngine:
+    """Raises NotNative, here or in any sweep, if the table has to do the work after all."""
+
+    def __init__(
+        self, prepared: Prepared, table_program: Program, values: Memory, run: Run, sweep: Sweep
+    ) -> None:
+        """`values` is the table's column of the choices that have no coordinates."""
+        size, table = sweep.forest.size, run.table
+        program, inputs, self._objects = bound_program(
+            prepared.model, Pauses.BETWEEN_STEPS, True, _FEW if size <= _FEW else LANES
+        )
+        self._program, self._advance = program, function_for(program.text)
+        self._run, self._engine, self._values = run, table.engine, values
+        self._marked = sweep.forest.parameters.marked
+        self._repeating = repeating_names(prepared.model.function)
+
+        length, steps = self._engine.run(transfer.path_length, run), run.facts[SIZE]
+        self.batch = min(_WORK_IN_A_BATCH // (size * max(length, 1)) + 1, _LONGEST_BATCH)
+        common, self._width = program.widths
+        stride = _FEW if size <= _FEW else padded(size, LANES)
+        header = padded(levels.COMMON + common, _FEW)
+        level = header + (levels.COLUMNS + self._width) * stride
+        room = physical_memory() // 32  # words
+        if not (length and _choices(program) <= _choices(table_program)):
+            raise NotNative(_UNSUITED)
+        if steps * level + length * stride > room:
+            raise NotNative(_UNSUITED)
+        self._levels, self._choices = aligned(levels.FIRST + steps, level), aligned(length, stride)
+        self._paths = np.zeros((self.batch + 1, length), np.int64)
+        self._held = np.zeros(length, np.int64).data.cast("B").cast("q")
+        self._heap = np.frombuffer(reserve(len(inputs) + room, "q"), np.int64)
+        self._heap[: len(inputs)] = inputs
+        self._streams = aligned(padded(max(size, self.batch)))
+        self._streams[:] = (
+            Stream(table.chooser.rng.key()).child_starts(len(self._streams)).view(np.int64)
+        )
+        self._operands = np.zeros(program.most_operands, np.int64)
+        self._control = control = aligned(fields.CONTROL_SIZE)
+        sizes, self._memories = comparison_settings(program, len(inputs))
+        self._memories |= {
+            Field.HEAP: self._heap.data,
+            Field.STREAMS: self._streams.data,
+            Field.OPERANDS: self._operands.data,
+            fields.HELD: self._held,
+            fields.CHOICES: self._choices.data,
+        }
+        settings: dict[int, int] = {
+            Field.STRIDE: stride,
+            Field.STOP: size,
+            Field.CAPACITY: len(self._heap),
+            Field.MAX_STEPS: min(prepared.max_steps, 2**62),
+            rows.ADVANCE: self._advance.address,
+            fields.LENGTH: length,
+        } | sizes
+        settings |= {field: address_of(memory) for field, memory in self._memories.items()}
+        control[list(settings)] = list(settings.values())
+        self._lattice = levels.Lattice(
+            *(sweep.forward, sweep.last, sweep.together, sweep.apart, sweep.scheme),
+            table.chooser,
+            size,
+            *(array.ctypes.data for array in (control, self._paths, self._levels)),
+            *(8 * words for words in (level, header, stride)),
+            self._engine.ints(),
+            sweep.new,
+            sweep.old,
+        )
+
+    def _call(self, function: Callable[..., None], *arguments: Any) -> None:
+        try:
+            self._engine.run(function, *arguments)
+        except levels.Unsuited:
+            self._stop(self._control[Field.STATUS], self._control)
+
+    def _stop(self, status: int, control: Any) -> None:
+        if status == Status.INTERRUPTED:
+            raise_signal(control)
+        raise NotNative(_UNSUITED) from None
+
+    def move(self, tally: Memory) -> None:
+        run, lattice = self._run, self._lattice
+        self._call(transfer.sweep_run, run, lattice, self._values, self._marked, self._held, tally)
+        run.facts[WORK] += run.facts[SIZE] * lattice.size
+
+    def leave_table(self) -> None:
+        first = self._paths[0].data.cast("B").cast("q")
+        self._engine.run(
+            transfer.read_run, self._run, self._values, self._marked, first, self._held
+        )
+
+    def sweep(self, count: int, tally: Memory) -> None:
+        self._call(sweeps, self._lattice, count, tally)
+        self._paths[0] = self._paths[count]
+
+    def results(self, count: int) -> Part:
+        """The paths are run side by side."""
+        control, stride = self._control.copy(), padded(count)
+        columns, spare = (
+            aligned(self._width, stride),
+            aligned(2, max(stride, self._levels.shape[1])),
+        )
+        settings = {
+            rows.WAY: fields.REPLAY,
+            Field.LABEL: 0,
+            Field.POSITION: 0,
+            fields.CURSOR: 0,
+            Field.STOP: count,
+            Field.STRIDE: stride,
+            Field.TOP: control[rows.FIXED],
+            fields.PATH: self._paths[1:].ctypes.data,
+            Field.COLUMNS: columns.ctypes.data,
+            fields.PAST_WEIGHTS: spare[0].ctypes.data,
+            Field.LOG_WEIGHTS: spare[1].ctypes.data,
+            fields.BACKWARD_WEIGHTS: spare[1].ctypes.data,
+            Field.NEXT_COMMON: (
+                common := np.zeros(self._program.widths[0] + 1, np.int64)
+            ).ctypes.data,
+        }
+        control[list(settings)] = list(settings.values())
+        status = self._advance.call(control.ctypes.data)
+        if status or not np.isfinite(spare[1, :count].view(float)).all():
+            self._stop(status, control)
+        decoder = Decoder(self._program, self._heap[: control[Field.TOP]], self._objects)
+
+        def read(part: int) -> Any:
+            return decoder.saved(
+                DONE,
+                [part],
+                count,
+                lambda at: (
+                    np.full(count, common[at.number]) if at.common else columns[at.number, :count]
+                ),
+            )
+
+        sites = sites_of(decoder, np.asarray(read(_RECORDS)), self._repeating)
+        return detached(Part(lambda: read(_RESULT), sites))
+
+
+def _choices(program: Program) -> set[Any]:
+    """How it stores the values that it chooses."""
+    keys = (key for key in program.shapes if isinstance(key, tuple) and key[0] == "choice")
+    return {varied(program.shapes[key]) for key in keys}

@@ -1,0 +1,72 @@
+"""The sweep of `ppl.kernels.sweep` on a lattice, where no particle waits and one step is enough to
+weigh a past. The rules and the resamplers are the same functions."""
+
+from ppl.backends.native.lattice.levels import (
+    Lattice,
+    backward_weights,
+    exponentiate,
+    grow,
+    log_weights,
+    parents,
+    path,
+    take,
+    weigh_pasts,
+)
+from ppl.kernels.chooser import below
+from ppl.kernels.run import ACCEPTED, TRIED
+from ppl.kernels.sweep import ANCESTOR, COUPLED, MULTINOMIAL, move_index, resample
+from ppl.kernels.table import Memory
+
+
+def sweeps(lattice: Lattice, count: int, tally: Memory) -> None:
+    """Make each of paths 1 to `count` from the one before."""
+    for index in range(count):
+        steps = forward(lattice, path(lattice, index))
+        backward(lattice, steps, path(lattice, index + 1), tally)
+
+
+def forward(lattice: Lattice, reference: Memory) -> int:
+    """Gives the number of steps."""
+    chooser, size, weights = lattice.chooser, lattice.size, lattice.new
+    traces = lattice.forward == lattice.together == lattice.apart == ANCESTOR
+    # Independent draws do not depend on the reference's ancestor, and a pass back may not ask it.
+    may_skip = lattice.scheme == MULTINOMIAL and ANCESTOR not in (lattice.together, lattice.apart)
+    step, slot = 0, below(chooser, size)
+    while True:
+        lattice.slots[step] = slot
+        if not grow(lattice, step, slot, reference):
+            return step + 1
+        step, parent = step + 1, slot
+        if not traces:
+            logs = backward_weights(lattice, step)
+            same_potential = weigh_pasts(lattice, step, reference, slot, logs)
+            if lattice.forward != ANCESTOR and not (may_skip and same_potential):
+                exponentiate(lattice, logs, slot, weights)
+                parent = move_index(None, lattice.forward, chooser, weights, weights, size, slot)
+        exponentiate(lattice, log_weights(lattice, step - 1), slot, weights)
+        slot = resample(
+            None, lattice.scheme, chooser, weights, size, parent, parents(lattice, step)
+        )
+
+
+def backward(lattice: Lattice, steps: int, output: Memory, tally: Memory) -> None:
+    chooser, size, new, old = lattice.chooser, lattice.size, lattice.new, lattice.old
+    kept, changes = lattice.slots[steps - 1], 0
+    exponentiate(lattice, log_weights(lattice, steps - 1), kept, new)
+    slot = move_index(None, lattice.last, chooser, new, new, size, kept)
+    for step in range(steps - 1, 0, -1):
+        take(lattice, step, slot, output)
+        together, ancestor = slot == kept, parents(lattice, step)[slot]
+        code, kept = lattice.together if together else lattice.apart, lattice.slots[step - 1]
+        changes += not together
+        if code == ANCESTOR:
+            slot = ancestor
+            continue
+        weigh_pasts(lattice, step, output, ancestor, new)
+        exponentiate(lattice, new, ancestor, new)
+        if code == COUPLED:
+            exponentiate(lattice, backward_weights(lattice, step), kept, old)
+        slot = move_index(None, code, chooser, new, old, size, kept)
+    take(lattice, 0, slot, output)
+    tally[TRIED] += steps
+    tally[ACCEPTED] += changes + (slot != kept)
