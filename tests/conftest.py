@@ -7,6 +7,14 @@ from ppl.lang.effects import unused
 pytest.register_assert_rewrite("tests.lang.agreement")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_model_cache(tmp_path_factory):
+    """Thousands of throwaway models would push the user's own out of the real cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PPL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def no_effect_left_over():
     """Some tests drive generators and tables by hand, outside the guards that `infer` sets up."""

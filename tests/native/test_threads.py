@@ -7,7 +7,7 @@ import pytest
 
 from ppl import ModelError, condition, infer, model, observe, sample
 from ppl.backends.native import team
-from ppl.backends.native.compiler.jit import function_for
+from ppl.backends.native.compiler.jit import host_machine, optimised
 from ppl.backends.native.programs import bound_program
 from ppl.backends.plan import Pauses
 from ppl.dist import Normal, Uniform
@@ -81,6 +81,6 @@ def test_ctrl_c_stops_every_thread(use_threads):
 
 
 def test_the_models_loop_uses_vector_instructions():
-    function = function_for(bound_program(trail(YS), Pauses.AT_SCORES, True).program.text)
-    assembly = function.machine.emit_assembly(function.module)
+    text, machine = bound_program(trail(YS), Pauses.AT_SCORES, True).program.text, host_machine()
+    assembly = machine.emit_assembly(optimised(text, machine))
     assert "divpd" in assembly or "fdiv\tv" in assembly  # x86 or Arm

@@ -1,6 +1,5 @@
 """`njit(cache=True)`, with a cache that can cost a compilation but never an error."""
 
-import hashlib
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,16 +10,13 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.serialize import dumps
 
+from ppl.backends.native.entries import digest, read_entry, write_entry
+
 F = TypeVar("F", bound=Callable[..., Any])
 
-_DIGEST_BYTES = 32
 _Files: Any = IndexDataCacheFile
 _Cache: Any = FunctionCache
 _dumps: Callable[[object], bytes] = dumps
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()
 
 
 class _CheckedFiles(_Files):  # type: ignore[misc]
@@ -30,21 +26,16 @@ class _CheckedFiles(_Files):  # type: ignore[misc]
     one's key pointing at the other's code.
     """
 
-    def _name(self, key: object) -> str:
+    def _path(self, key: object) -> Path:
         identity = repr((key, self._source_stamp, self._version)).encode()
-        return f"{Path(self._index_name).stem}.{_digest(identity).hex()[:24]}.nbc"
+        return Path(self._data_path(f"{Path(self._index_name).stem}.{digest(identity)[:24]}.nbc"))
 
     def save(self, key: object, data: object) -> None:
-        body = _dumps(data)
-        with suppress(OSError), self._open_for_write(self._data_path(self._name(key))) as file:
-            file.write(_digest(body) + body)
+        write_entry(self._path(key), _dumps(data))
 
     def load(self, key: object) -> Any:
-        with suppress(OSError):
-            stored = Path(self._data_path(self._name(key))).read_bytes()
-            if stored[:_DIGEST_BYTES] == _digest(body := stored[_DIGEST_BYTES:]):
-                return pickle.loads(body)
-        return None
+        body = read_entry(self._path(key))
+        return None if body is None else pickle.loads(body)
 
 
 class _SafeCache(_Cache):  # type: ignore[misc]
@@ -65,7 +56,7 @@ def cached_kernel(**options: Any) -> Callable[[F], F]:
         if cells := function.__closure__:
             # Closures compiled in separate processes could otherwise load under one symbol.
             contents = _dumps([cell.cell_contents for cell in cells])
-            function.__qualname__ += f"_{_digest(contents).hex()[:8]}"
+            function.__qualname__ += f"_{digest(contents)[:8]}"
         kernel: Any = numba.njit(**options)(function)
         with suppress(RuntimeError):  # numba's way of saying that no folder is
             kernel._cache = _SafeCache(function)
