@@ -20,7 +20,7 @@ OPAQUE, COUNT, NUMBER, REAL_ARRAY, ELEMENTS, SIMPLEX = range(6)
 """No coordinates; an integer that is its own; one; an array that is its own; one for each entry;
 and the log of each share over the last."""
 
-_ON_THE_LINE = (Normal, Cauchy, Laplace, Logistic, StudentT)
+ON_THE_LINE = (Normal, Cauchy, Laplace, Logistic, StudentT)
 _draws_floats: dict[type, bool] = {}
 
 
@@ -36,7 +36,7 @@ def form_of(dist: Any) -> int:
     if isinstance(dist, Mixture):
         return REAL_ARRAY if form_of(dist.components[0]) == REAL_ARRAY else OPAQUE
     entry = dist.dist if isinstance(dist, IID) else dist
-    return REAL_ARRAY if isinstance(entry, (MvNormal, *_ON_THE_LINE)) else ELEMENTS
+    return REAL_ARRAY if isinstance(entry, (MvNormal, *ON_THE_LINE)) else ELEMENTS
 
 
 def is_continuous(dist: Any) -> bool:

@@ -15,7 +15,7 @@ from ppl.kernels.offspring import SCHEMES, ConditionalResampler
 from ppl.kernels.parameters import NotShared, not_shared
 from ppl.kernels.run import SIZE, Run
 from ppl.kernels.state import Kernel, State
-from ppl.kernels.sweep import Sweep, new_sweep, sweep
+from ppl.kernels.sweep import Settings, Sweep, new_sweep, settings_for, sweep
 from ppl.kernels.table import Lattice, Memory
 
 TALLY = "conditional SMC"
@@ -58,18 +58,19 @@ class ConditionalSmc:
     resampling: ConditionalResampler
     fixed: tuple[str, ...]
 
-    def _own(self, state: State) -> Sweep:
+    def _settings(self, state: State) -> Settings:
         marks = _marked(state, self.fixed)
         return state.own(
-            self, lambda: new_sweep(state.engine, self.particles, self.rule, self.resampling, marks)
+            self, lambda: settings_for(self.particles, self.rule, self.resampling, marks)
         )
 
     @contextmanager
     def on_lattice(self, state: State) -> Iterator[Lattice | None]:
-        """The chain's lattice, if it has one. One that fails ends the block, and is not used again."""
-        own = self._own(state)
+        """The chain's lattice, if it has one. If that fails, the block ends and it is dropped."""
+        settings = self._settings(state)
         held = state.own(
-            own, lambda: [None if own.functions else state.engine.lattice(state.run, own)]
+            settings.codes,
+            lambda: [None if settings.functions else state.engine.lattice(state.run, settings)],
         )
         try:
             yield held[0]
@@ -77,18 +78,24 @@ class ConditionalSmc:
             held[0] = None
 
     def move(self, state: State) -> None:
-        engine, own, tally = state.engine, self._own(state), state.tally(TALLY)
         with self.on_lattice(state) as lattice:
             if lattice:
-                return lattice.move(tally)
-        arguments, looked = (state.run, own, tally), own.furthest[0]
+                return lattice.move(state.tally(TALLY))
+        return self._move_on_table(state)
+
+    def on_table(self, state: State) -> Sweep:
+        settings = self._settings(state)
+        return state.own(settings, lambda: new_sweep(state.engine, settings))
+
+    def _move_on_table(self, state: State) -> None:
+        engine, own = state.engine, self.on_table(state)
+        arguments, looked = (state.run, own, state.tally(TALLY)), own.furthest[0]
         try:
             sweep(*arguments) if own.functions else engine.run(sweep, *arguments)
         except NotShared:
             raise not_shared(engine, own.forest.parameters) from None
         if looked <= _LONG_LOOK < own.furthest[0]:
             _warn_of_cost()
-        return None
 
     def __repr__(self) -> str:
         rule = next((name for name, rule in RULES.items() if rule == self.rule), self.rule)

@@ -39,6 +39,22 @@ ANCESTOR, GIBBS, FORCED, COUPLED, MULTINOMIAL, STRATIFIED, SYSTEMATIC = range(7)
 _NO_LIMIT = 2**62
 
 
+class Settings(NamedTuple):
+    size: int
+    codes: tuple[int, ...]
+    """The rule's kernels and the resampler, as positions among `functions`."""
+    functions: tuple[Any, ...] | None
+    """None if all are built in."""
+    fixed: Memory
+    """Marks the sites that keep their values."""
+
+
+def settings_for(size: int, rule: Rule, scheme: ConditionalResampler, fixed: Memory) -> Settings:
+    functions = (*_BUILT_IN, *(f for f in (*rule, scheme) if f not in _BUILT_IN))
+    codes = tuple(map(functions.index, (*rule, scheme)))
+    return Settings(size, codes, None if functions == _BUILT_IN else functions, fixed)
+
+
 class Sweep(NamedTuple):
     # Compiled code cannot hold functions, so these five are positions in a tuple of them.
     forward: int
@@ -47,7 +63,7 @@ class Sweep(NamedTuple):
     apart: int
     scheme: int
     functions: tuple[Any, ...] | None
-    """None if all are built in. Otherwise the sweep must be called from CPython."""
+    """Unless it is None, the sweep must be called from CPython."""
     forest: Forest
     reference: Futures
     output: Futures
@@ -64,17 +80,13 @@ class Sweep(NamedTuple):
     """Entry 0: the most steps that a backward weight has needed."""
 
 
-def new_sweep(
-    engine: Engine, size: int, rule: Rule, scheme: ConditionalResampler, fixed: Memory
-) -> Sweep:
-    """`fixed` marks the sites that keep their values."""
-    functions = (*_BUILT_IN, *(f for f in (*rule, scheme) if f not in _BUILT_IN))
-    forward, last, together, apart, code = map(functions.index, (*rule, scheme))
+def new_sweep(engine: Engine, settings: Settings) -> Sweep:
+    forward, last, together, apart, code = settings.codes
     output = new_futures(engine, 1)
     return Sweep(
         *(forward, last, together, apart, code),
-        functions=None if functions == _BUILT_IN else functions,
-        forest=new_forest(engine, size, new_parameters(engine, 1, fixed)),
+        functions=settings.functions,
+        forest=new_forest(engine, settings.size, new_parameters(engine, 1, settings.fixed)),
         reference=output._replace(rows=engine.ints(), height=engine.ints(), site=engine.ints()),
         output=output,
         **memories(engine, Sweep._fields[-6:], "backward", "new", "old"),

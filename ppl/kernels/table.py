@@ -80,7 +80,7 @@ class Engine(Protocol):
         """`step`, with this value as the choice."""
 
     def lattice(self, run: Any, sweep: Any) -> "Lattice | None":
-        """A quicker way to make this `ppl.kernels.sweep.Sweep` of this run, if there is one."""
+        """A quicker way to sweep this run, given `ppl.kernels.sweep.Settings`, if there is one."""
 
     def results(self, rows: Sequence[int]) -> tuple[Callable[[], Any], dict[str, Any]]:
         """The return values and the named sites of rows made by `rerun`, as `Particles` has."""

@@ -141,8 +141,8 @@ def test_models_with_memory_and_deterministic_parts(of, motion, run):
 def test_backward_weights_look_only_as_far_as_the_model_remembers(m, steps, backend):
     def job(new_table):
         state, kernel = kernels.State(started(new_table(1))), kernels.conditional_smc(4)
-        kernel.move(state)
-        return state.own(kernel, None).furthest[0]
+        kernel._move_on_table(state)
+        return kernel.on_table(state).furthest[0]
 
     assert with_tables(job, Prepared(m), backend, 1, wide=True) == steps
 

@@ -181,7 +181,9 @@ class Forward:
         begin(table, rows[0], False)
         for index, value in enumerate(path):
             engine.step_with(rows[index], rows[index + 1], value)
-        state = sweep.new_sweep(engine, size, RULES[rule], offspring.SCHEMES[scheme], engine.ints())
+        state = sweep.new_sweep(
+            engine, sweep.settings_for(size, RULES[rule], offspring.SCHEMES[scheme], engine.ints())
+        )
         rounds, slot = sweep.forward(table, state, rows, len(rows))
         self.table, self.state, self.root, self.end = table, state, rows[0], (rounds, slot)
         levels = [range(size * t, size * (t + 1)) for t in range(1, rounds + 1)]

@@ -76,7 +76,7 @@ release: Any = intrinsic(_release)
 
 
 def inlined(emit: Callable[..., Scalar], lanes: int) -> Any:
-    """`emit(code, *scalars)` as a function of one tuple of numbers, arrays' addresses and memories."""
+    """`emit(code, *scalars)` as a function of one tuple of numbers and memories."""
 
     def define(context: Any, arguments: Any) -> Any:
         kinds: list[Kind] = ["float" if isinstance(a, types.Float) else "int" for a in arguments]

@@ -82,13 +82,15 @@ class Scalar:
     def derive(self, instruction: str, kind: Kind | None = None) -> "Scalar":
         return self.code.value(kind or self.kind, self.varying, instruction)
 
-    def choose(self, then: Operand, otherwise: Operand) -> "Scalar":
+    def choose(self, then: Operand, otherwise: Operand, at_random: bool = False) -> "Scalar":
+        """`at_random` keeps LLVM from turning the choice into a branch."""
         first, second = self.code.unify(
             then, otherwise, varying=self.varying and self.literal is None
         )
         if self.literal is not None:
             return first if self.literal else second
-        return first.derive(f"select {self.typed}, {first.typed}, {second.typed}")
+        hint = ", !unpredictable !{}" * at_random
+        return first.derive(f"select {self.typed}, {first.typed}, {second.typed}{hint}")
 
     def spread(self, varying: bool = True) -> "Scalar":
         """The same number in every lane."""
@@ -448,8 +450,8 @@ class Code:
         return "\n".join([f"define {header} {{", *self.entry, *self.lines, "}"])
 
     def function(self, header: str) -> str:
-        """A whole module. Only short code has its subroutines inlined, or compiling would drag."""
-        inlining = "alwaysinline" if len(self.lines) < _SHORT else "noinline"
+        """A whole module. Long code may call its subroutines, or compiling would drag."""
+        inlining = "alwaysinline" if len(self.lines) < _SHORT else ""
         return "\n".join(
             [
                 *self.declarations.values(),

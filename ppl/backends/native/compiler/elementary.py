@@ -5,82 +5,22 @@ import math
 from collections.abc import Sequence
 
 from ppl.backends.native.compiler.assembly import Operand, Scalar
+from ppl.backends.native.compiler.coefficients import (
+    CENTRE,
+    EXP,
+    FAR_TAIL,
+    LOG,
+    QUANTILE,
+    STIRLING,
+    TAIL,
+)
 from ppl.numerics.streams import LAST_SHIFT, MIXING_ROUNDS
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # the first has 21 spare bits
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in the low bits
 _ROUNDER_BITS = 0x4338000000000000
+_CENTRAL = math.sqrt(1 - math.exp(-6)) / 2
 _ONE_BITS, _ROOT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
-
-_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-
-# Wichura's rational approximations to the normal quantile (algorithm AS 241), highest power first.
-_CENTRE = (
-    (
-        2509.0809287301227,
-        33430.57558358813,
-        67265.7709270087,
-        45921.95393154987,
-        13731.69376550946,
-        1971.5909503065513,
-        133.14166789178438,
-        3.3871328727963665,
-    ),
-    (
-        5226.495278852854,
-        28729.085735721943,
-        39307.89580009271,
-        21213.794301586597,
-        5394.196021424751,
-        687.1870074920579,
-        42.31333070160091,
-        1.0,
-    ),
-)
-_TAIL = (
-    (
-        0.0007745450142783414,
-        0.022723844989269184,
-        0.2417807251774506,
-        1.2704582524523684,
-        3.6478483247632045,
-        5.769497221460691,
-        4.630337846156546,
-        1.4234371107496835,
-    ),
-    (
-        1.0507500716444169e-09,
-        0.0005475938084995345,
-        0.015198666563616457,
-        0.14810397642748008,
-        0.6897673349851,
-        1.6763848301838038,
-        2.053191626637759,
-        1.0,
-    ),
-)
-_FAR_TAIL = (
-    (
-        2.0103343992922881e-07,
-        2.7115555687434876e-05,
-        0.0012426609473880784,
-        0.026532189526576124,
-        0.29656057182850487,
-        1.7848265399172913,
-        5.463784911164114,
-        6.657904643501103,
-    ),
-    (
-        2.0442631033899397e-15,
-        1.421511758316446e-07,
-        1.8463183175100548e-05,
-        0.0007868691311456133,
-        0.014875361290850615,
-        0.1369298809227358,
-        0.599832206555888,
-        1.0,
-    ),
-)
 
 
 def _fused(a: Scalar, b: Operand, c: Operand) -> Scalar:
@@ -108,22 +48,33 @@ def _exp(x: Scalar) -> Scalar:
     shifted = _fused(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
     rest = _fused(whole, -_LN2_LOW, _fused(whole, -_LN2_HIGH, x))
-    series = _polynomial(rest, [1 / math.factorial(n) for n in range(13, 1, -1)])
     # The power of two is applied in two halves, so that subnormal results come out right.
     biased = shifted.bits() - (_ROUNDER_BITS - 2046)
     half = biased >> 1
-    mantissa = 1.0 + _fused(rest * rest, series, rest)
+    mantissa = 1.0 + _fused(rest * rest, _polynomial(rest, EXP), rest)
     return mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
 
 
-def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
-    """For a positive, finite x that is not subnormal; `shift` is added to its exponent."""
+def weight(x: Scalar) -> Scalar:
+    """A quicker `exp`, for x up to 709, whose error is that of rounding x."""
+    shifted = _fused(x, 1 / math.log(2), _ROUNDER)
+    mantissa = _polynomial(_fused(shifted - _ROUNDER, -math.log(2), x), (*EXP, 1.0, 1.0))
+    return (x > -708.0).choose((mantissa.bits() + (shifted.bits() << 52)).bits("float"), 0.0)
+
+
+def _log_in_parts(x: Scalar, shift: Operand) -> tuple[Scalar, Scalar]:
+    """The exponent plus `shift`, and a mantissa near 1, of a positive, finite, normal x."""
     bits = x.bits() + (_ONE_BITS - _ROOT_HALF_BITS)
     exponent = ((bits >> 52) + _ROUNDER_BITS).bits("float") - (_ROUNDER + 1023 - shift)
-    f = ((bits & (2**52 - 1)) + _ROOT_HALF_BITS).bits("float") - 1.0
+    return exponent, ((bits & (2**52 - 1)) + _ROOT_HALF_BITS).bits("float")
+
+
+def _log_of_normal(x: Scalar, shift: Operand = 0.0) -> Scalar:
+    exponent, mantissa = _log_in_parts(x, shift)
+    f = mantissa - 1.0
     s = f / (2.0 + f)
     square = s * s
-    series = square * _polynomial(square, [2 / (2 * n + 1) for n in range(10, 0, -1)])
+    series = square * _polynomial(square, LOG)
     half = 0.5 * f * f
     small = _fused(s, half + series, exponent * _LN2_LOW)
     return _fused(exponent, _LN2_HIGH, f - (half - small))
@@ -163,7 +114,7 @@ def _lgamma(x: Scalar) -> Scalar:
     code, small = x.code, x < 10.0
     z = small.choose(x + 10.0, x)
     inverse = 1.0 / z
-    series = inverse * _polynomial(inverse * inverse, _STIRLING)
+    series = inverse * _polynomial(inverse * inverse, STIRLING)
     result = code.variable("float", x.varying)
     result.set(_fused(z - 0.5, _log_of_normal(z), series + math.log(2 * math.pi) / 2 - z))
     with code.only_if(small.any()):
@@ -176,22 +127,35 @@ def _lgamma(x: Scalar) -> Scalar:
 
 
 def normal_quantile(p: Scalar) -> Scalar:
-    return p.code.subroutine(_normal_quantile, p)
+    code, result = p.code, p.code.variable("float", p.varying)
+    result.set(code.subroutine(_central_quantile, p))
+    with code.only_if((far := ~(abs(p - 0.5) < _CENTRAL)).any(), rare=True):
+        result.set(far.choose(code.subroutine(_any_quantile, p), result.get()))
+    return result.get()
 
 
-def _normal_quantile(p: Scalar) -> Scalar:
+def _central_quantile(p: Scalar) -> Scalar:
+    """One polynomial serves all but one draw in 800, and needs no square root."""
+    exponent, mantissa = _log_in_parts(p * (1.0 - p), 2.0)
+    s = (1.0 - mantissa) / (1.0 + mantissa)
+    square = s * s
+    rough = _fused(s, 2.0, _fused(exponent, -math.log(2), -3.0))
+    return _polynomial(_fused(s * square, _polynomial(square, LOG), rough), QUANTILE) * (p - 0.5)
+
+
+def _any_quantile(p: Scalar) -> Scalar:
     code, offset = p.code, p - 0.5
     near = _fused(offset, -offset, 0.180625)
     depth = code.intrinsic("sqrt", -_log_of_normal((offset < 0.0).choose(p, 1.0 - p)))
     central, sign = abs(offset) <= 0.425, code.intrinsic("copysign", 1.0, offset)
     above = central.choose(
-        _polynomial(near, _CENTRE[0]) * offset, _polynomial(depth - 1.6, _TAIL[0]) * sign
+        _polynomial(near, CENTRE[0]) * offset, _polynomial(depth - 1.6, TAIL[0]) * sign
     )
-    below = central.choose(_polynomial(near, _CENTRE[1]), _polynomial(depth - 1.6, _TAIL[1]))
+    below = central.choose(_polynomial(near, CENTRE[1]), _polynomial(depth - 1.6, TAIL[1]))
     result = code.variable("float", p.varying)
     result.set(above / below)
     with code.only_if((depth > 5.0).any(), rare=True):
-        far = _polynomial(depth - 5.0, _FAR_TAIL[0]) / _polynomial(depth - 5.0, _FAR_TAIL[1])
+        far = _polynomial(depth - 5.0, FAR_TAIL[0]) / _polynomial(depth - 5.0, FAR_TAIL[1])
         result.set((depth > 5.0).choose(far * sign, result.get()))
     return result.get()
 

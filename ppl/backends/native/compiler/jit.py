@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,8 @@ from ppl.backends.native.object_cache import cached_object
 from ppl.errors import NotNative
 
 _RECIPE = Path(__file__).read_text()  # the options below decide the object code too
-
-
-@functools.cache
-def _target() -> Any:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    for name in ("PyErr_CheckSignals", "PyErr_Fetch", "PyGILState_Ensure", "PyGILState_Release"):
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
-    return llvm.Target.from_triple(llvm.get_process_triple())
+_PYTHON_FUNCTIONS = "PyErr_CheckSignals", "PyErr_Fetch", "PyGILState_Ensure", "PyGILState_Release"
+_numbers = itertools.count()
 
 
 def _processor() -> dict[str, str]:
@@ -28,8 +22,16 @@ def _processor() -> dict[str, str]:
 
 
 def host_machine() -> Any:
-    """A new one each time, because an engine frees the one that it is given."""
-    return _target().create_target_machine(**_processor(), opt=2, jit=True)
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(**_processor(), opt=2, reloc="pic", codemodel="small")
+
+
+@functools.cache
+def _linker() -> Any:
+    """JITLink keeps constants near the code, so that reaching one takes no extra instruction."""
+    return llvm.create_lljit_compiler(host_machine(), use_jit_link=True)
 
 
 def optimised(text: str, machine: Any) -> Any:
@@ -56,12 +58,13 @@ def _object_code(text: str, machine: Any) -> bytes:
 
 class Function:
     def __init__(self, text: str, name: str, arity: int) -> None:
-        machine = host_machine()
-        self._code = _object_code(text, machine)  # LLVM may borrow these bytes
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(self._code))
-        self._engine.finalize_object()
-        self.address: int = self._engine.get_function_address(name)
+        builder: Any = llvm.JITLibraryBuilder()
+        builder.add_object_img(_object_code(text, host_machine())).add_current_process()
+        for called in _PYTHON_FUNCTIONS:
+            pointer = ctypes.cast(getattr(ctypes.pythonapi, called), ctypes.c_void_p)
+            builder.import_symbol(called, pointer.value)
+        self._library = builder.export_symbol(name).link(_linker(), f"library{next(_numbers)}")
+        self.address: int = self._library[name]
         self.call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * arity)(self.address)
 
 

@@ -51,7 +51,7 @@ def weigh() -> Function:
         top.set((row > top.get()).choose(row, top.get()))
     scale = top.get().reduce("fmax")
     with _each_row(code, count) as position:
-        row = elementary.exp(code.load(logs, position, row=True).bits("float") - scale)
+        row = elementary.weight(code.load(logs, position, row=True).bits("float") - scale)
         code.store(weights, position, row)
         total.set(total.get() + row)
         squares.set(squares.get() + row * row)

@@ -126,8 +126,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
     except Exception as error:
         e.refuse(error)
     code.start("next")
-    state.position.set(state.position.get() + code.lanes)
-    code.jump("batch")
+    state.close_batch()
 
     code.start("dispatch")
     targets = " ".join(f"i64 {label}, label %{name}" for label, name in state.resumes.items())

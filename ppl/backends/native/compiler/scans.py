@@ -82,41 +82,54 @@ def descend(
     parent: Scalar,
     out: Scalar,
 ) -> Scalar:
-    """Each point is compared with a few evenly spaced edges, and then found by halving."""
-    state, last = code.load(stream, 0), count - 1
+    state = code.load(stream, 0)
     code.store(stream, 0, state + count * INCREMENT)
-    highest = (code.load(edges, last) - 1).bits("float")  # the float below the total
-    bits = 64 - code.call("llvm.ctlz.i64", "int", False, (last >> 3).typed, "i1 false")
-    gap = code.literal(1) << bits
-    pivots = [code.load(edges, _smaller(gap * k - 1, last)).bits("float") for k in range(1, ROW)]
-    low, half = code.variable("int", True), code.variable("int", False)
+    highest = (code.load(edges, count - 1) - 1).bits("float")  # the float below the total
     with code.each_row(count) as position:
-        child = position + code.lane_numbers
-        uniform = elementary.to_unit(elementary.mix(state + (child + 1) * INCREMENT))
-        point = _smaller(start + child * pitch + spread * uniform, highest.spread())
-        passed = [(pivot <= point).choose(gap, 0) for pivot in pivots]
-        low.set(
-            (passed[0] + passed[1] + passed[2]) + (passed[3] + passed[4]) + (passed[5] + passed[6])
-        )
-        half.set(gap >> 1)
-        code.start(again := code.name())
-        with code.only_if(half.get() > 0):
-            probe = _smaller(low.get() + (half.get() - 1), last.spread())
-            edge = code.load(edges, probe, code.literal(True)).bits("float")
-            low.set(low.get() + half.get(), edge <= point)
-            half.set(half.get() >> 1)
-            code.jump(again)
-        code.store(out, position, child.equals(slot).choose(parent, low.get()))
+        child, points = position + code.lane_numbers, code.variable("float", True)
+        points.set(start + child * pitch)
+        with code.only_if(spread > 0):
+            uniform = elementary.to_unit(elementary.mix(state + (child + 1) * INCREMENT))
+            points.set(points.get() + spread * uniform)
+        point = _smaller(points.get(), highest.spread())
+        with code.only_if(count <= ROW):
+            passed = [
+                (code.load(edges, k).bits("float") <= point).to("int") for k in range(ROW - 1)
+            ]
+            holder = sum(passed[1:4], passed[0]) + sum(passed[5:], passed[4])
+            code.store(out, position, child.equals(slot).choose(parent, holder))
+        with code.only_if(count > ROW):
+            for lane, holder in enumerate(_by_halving(code, edges, count, point)):
+                code.store(out, position + lane, holder)
+    with code.only_if((count > ROW) & (slot >= 0)):
+        code.store(out, slot, parent)
     return count
 
 
+def _by_halving(code: Code, edges: Scalar, count: Scalar, points: Scalar) -> list[Scalar]:
+    """Single loads side by side beat gathers. Positive floats compare as their bits do."""
+    size, lows = code.variable("int", False), [code.variable("int", False) for _ in range(ROW)]
+    limits = [points.bits().lane(lane) for lane in range(ROW)]
+    size.set(count)
+    for low in lows:
+        low.set(0)
+    code.start(again := code.name())
+    half = size.get() >> 1
+    for low, limit in zip(lows, limits):
+        higher = low.get() + half
+        low.set((code.load(edges - 8, higher) <= limit).choose(higher, low.get(), at_random=True))
+    size.set(size.get() - half)
+    code.jump_if(size.get() > 1, again)
+    return [low.get() for low in lows]
+
+
 def exponentiate(code: Code, logs: Scalar, count: Scalar, scale: Scalar, out: Scalar) -> Scalar:
-    """exp(log - scale) for each. Gives 1 if any is so large that a product of two could overflow."""
+    """exp(log - scale) for each. Gives 1 if a product of two could overflow."""
     large = code.variable("bool", True, reset=False)
     with code.each_row(count) as position:
         row = _floats(code, logs, position) - scale
         large.set(large.get() | (row > 200.0))
-        code.store(out, position, elementary.exp(row))
+        code.store(out, position, elementary.weight(row))
     return large.get().any().to("int")
 
 

@@ -102,6 +102,10 @@ class State:
         self.log_weight.set(self.read(e.setting(Field.LOG_WEIGHTS)).bits("float"))
         e.mask = e.mask & (self.log_weight.get() > -math.inf)
 
+    def close_batch(self) -> None:
+        self.position.set(self.position.get() + self.e.code.lanes)
+        self.e.code.jump("batch")
+
     def before_choice(self) -> None:
         """Called before the arguments of a `sample` are evaluated."""
 

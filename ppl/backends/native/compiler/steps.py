@@ -18,6 +18,7 @@ from ppl.backends.native.compiler.choices import (
     size_of,
 )
 from ppl.backends.native.compiler.emitter import Emitter, Unreachable
+from ppl.backends.native.compiler.scans import ROW
 from ppl.backends.native.compiler.shapes import flatten, shape_of, slots, varied
 from ppl.backends.native.compiler.state import State
 from ppl.backends.native.compiler.values import (
@@ -32,12 +33,17 @@ from ppl.backends.native.compiler.values import (
 from ppl.backends.native.control import DONE, Field
 from ppl.backends.native.lattice import fields
 from ppl.backends.native.lattice.fields import GROW, REPLAY, WEIGH
-from ppl.backends.native.tables.rows import WAY
 from ppl.dist import choosing, forms
 from ppl.lang.lowering import blocks as b
 
 _UNLIKE_RUNS = "runs differ in the choices that they make."
+_WAY, _ONE_BATCH = "$way", "$one_batch"
 _NOTHING_CHOSEN, _CHOSEN, _SCORED = range(3)
+
+
+def specialised(text: str, way: int, one_batch: bool) -> str:
+    """All ways share one text, and so one layout, but each is optimised by itself."""
+    return text.replace(_WAY, str(way)).replace(_ONE_BATCH, str(one_batch).lower())
 
 
 class Steps(State):
@@ -46,8 +52,9 @@ class Steps(State):
     def __init__(self, e: Emitter) -> None:
         super().__init__(e)
         code = e.code
+        self._one_batch = Scalar(code, "bool", False, _ONE_BATCH)
         self._stage, self._cursor = code.variable("int", False), code.variable("int", False)
-        self._log_drawn = code.variable("float", True)
+        self._past, self._log_drawn = code.variable("float", True), code.variable("float", True)
         self._scored = code.variable("bool", True)
         """By lane, whereas the stage counts only what all the lanes pass."""
 
@@ -55,16 +62,26 @@ class Steps(State):
         return self.e.once(self.e.control, field)
 
     def _is(self, way: int) -> Scalar:
-        return self._word(WAY).equals(way)
+        return Scalar(self.e.code, "int", False, _WAY).equals(way)
 
     def open_batch(self) -> None:
         e, nothing = self.e, self.e.code.literal(-math.inf)
-        alive = self.read(self._word(fields.PAST_WEIGHTS)).bits("float") > -math.inf
-        e.mask = self._in_range() & alive
-        self.log_weight.set(e.mask.choose(0.0, nothing))
+        with e.code.only_if(self._is(WEIGH)):
+            self._past.set(self.read(self._word(fields.PAST_WEIGHTS)).bits("float"))
+        e.mask = self._in_range() & (self._past.get() > -math.inf)
+        # LLVM drops an addition to -0.0, and may not drop one to 0.0.
+        self.log_weight.set(-0.0)
+        self._log_drawn.set(-0.0)
+        self.huge_weight.set(-0.0)
         self._cursor.set(self._word(fields.CURSOR))
-        for weights in (e.setting(Field.LOG_WEIGHTS), self._word(fields.BACKWARD_WEIGHTS)):
-            self.write(weights, nothing)
+        self.write(e.setting(Field.LOG_WEIGHTS), nothing)
+        with e.code.only_if(self._is(WEIGH)):
+            self.write(self._word(fields.BACKWARD_WEIGHTS), nothing)
+
+    def close_batch(self) -> None:
+        # For one batch, what LLVM hoists out of the loop would only add work.
+        self.e.code.jump_if(self._one_batch, "leave")
+        super().close_batch()
 
     def recording(self) -> AbstractContextManager[None]:
         return self.e.narrowed(self._is(REPLAY))
@@ -116,7 +133,14 @@ class Steps(State):
             with numbered(e, number, function):
                 return calls.call(e, Const(function), [Const(form), dist, *args])
 
+        # These skip the care that a coordinate needs near a bound.
+        is_plain = form == forms.NUMBER and issubclass(
+            distributions.checked(dist).cls, forms.ON_THE_LINE
+        )
+
         def draw() -> Value:
+            if proposal == NONE and is_plain:
+                return Struct((distributions.draw(e, dist),) * 2)
             if proposal == NONE:
                 return call(choosing.drawn, distributions.RNG)
             distributions.check_covers(e, dist, proposal)
@@ -143,14 +167,18 @@ class Steps(State):
         value = arithmetic.like(value) if isinstance(value, Scalar) else value
 
         potential = e.code.variable("float", True)
-        potential.set(0.0)
+        potential.set(-0.0)
         with e.narrowed(held | self._is(WEIGH) | (proposal != NONE)):
-            terms = _parts(call(choosing.densities, value, coordinates))
+            terms = _parts(
+                Struct((distributions.log_density(e, dist, value), Const(-0.0)))
+                if is_plain
+                else call(choosing.densities, value, coordinates)
+            )
             log_prior, log_jacobian = (e.number(term).to("float") for term in terms)
             log_drawn = log_prior
             if proposal != NONE:
                 log_drawn = e.number(call(choosing.log_proposed, proposal, value, coordinates))
-            ratio = log_prior - log_drawn if proposal != NONE else 0.0
+            ratio = log_prior - log_drawn if proposal != NONE else -0.0
             impossible = log_prior.equals(-math.inf)
             e.check(~(log_prior < math.inf), None)
             potential.set((held | impossible).choose(log_prior, ratio))
@@ -227,16 +255,24 @@ class Steps(State):
         source = self._word(fields.SOURCES) + e.setting(Field.STRIDE) * (8 * column)
         word.set(self.read(source))
         with e.code.only_if(self._is(GROW)):
-            word.set(e.code.load(source, self.read(self._word(fields.PARENTS)), e.mask))
+            parents, few = (
+                self.read(self._word(fields.PARENTS)),
+                self._one_batch & (e.code.lanes == ROW),
+            )
+            with e.code.only_if(few):
+                word.set(_picked([e.code.load(source, slot) for slot in range(ROW)], parents))
+            with e.code.only_if(~few):
+                word.set(e.code.load(source, parents, e.mask))
         return word.get()
 
     def _save(self, label: int, summary: Value, variables: Value, rejoins: bool) -> None:
         e = self.e
-        self.log_weight.set(self.log_weight.get() + self.huge_weight.get())
+        potential = self.log_weight.get() + self.huge_weight.get()
+        self.log_weight.set(e.mask.choose(potential, -math.inf))
         self.huge_weight.set(0.0)
-        past = self.read(self._word(fields.PAST_WEIGHTS)).bits("float")
-        backward = self.log_weight.get() + (past + self._log_drawn.get())
-        self.write(self._word(fields.BACKWARD_WEIGHTS), e.mask.choose(backward, -math.inf))
+        with e.code.only_if(self._is(WEIGH)):
+            backward = (potential + self._past.get()) + self._log_drawn.get()
+            self.write(self._word(fields.BACKWARD_WEIGHTS), e.mask.choose(backward, -math.inf))
         if label == DONE:
             e.check(self._cursor.get().differs(self._word(fields.LENGTH)), None)
         e.code.store(e.control, fields.NEXT_CURSOR, self._cursor.get())
@@ -244,6 +280,17 @@ class Steps(State):
         if label != DONE:
             stop = self.stops[label]
             self.stops[label] = attrs.evolve(stop, comparisons=comparisons(e, stop))
+
+
+def _picked(options: list[Scalar], index: Scalar) -> Scalar:
+    """Among so few, choosing by each bit of the index is quicker than a gather."""
+    if (half := len(options) // 2) == 0:
+        return options[0]
+    return (
+        (index & half)
+        .to("bool")
+        .choose(_picked(options[half:], index), _picked(options[:half], index))
+    )
 
 
 def _parts(pair: Value) -> tuple[Value, ...]:

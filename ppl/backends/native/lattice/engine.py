@@ -1,14 +1,17 @@
 """A chain's lattice: its memory, and its sweeps as Python calls them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ppl.backends.limits import physical_memory
-from ppl.backends.native.compiler.jit import function_for
+from ppl.backends.native.compiler.jit import Function, function_for
 from ppl.backends.native.compiler.program import Program
+from ppl.backends.native.compiler.scans import ROW
 from ppl.backends.native.compiler.shapes import varied
+from ppl.backends.native.compiler.steps import specialised
 from ppl.backends.native.control import DONE, LANES, Field, Status
 from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.faults import raise_signal
@@ -23,15 +26,14 @@ from ppl.backends.native.tables.pointers import address_of, reserve
 from ppl.backends.outcome import Part
 from ppl.backends.plan import Pauses
 from ppl.backends.pooling import detached
+from ppl.backends.sites import Repeating
 from ppl.errors import NotNative
 from ppl.kernels.run import SIZE, WORK, Run
-from ppl.kernels.sweep import Sweep
+from ppl.kernels.sweep import Settings
 from ppl.kernels.table import Memory
-from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Stream
 
-_FEW = 8
 _WORK_IN_A_BATCH, _LONGEST_BATCH = 2_000_000, 256  # particles times words, and sweeps
 _RECORDS, _RESULT = range(2)
 _UNSUITED = "this model does not suit a lattice."
@@ -41,23 +43,25 @@ class LatticeEngine:
     """Raises NotNative, here or in any sweep, if the table has to do the work after all."""
 
     def __init__(
-        self, prepared: Prepared, table_program: Program, values: Memory, run: Run, sweep: Sweep
+        self, prepared: Prepared, table_program: Program, values: Memory, run: Run, sweep: Settings
     ) -> None:
         """`values` is the table's column of the choices that have no coordinates."""
-        size, table = sweep.forest.size, run.table
+        size, table = sweep.size, run.table
+        lanes = ROW if size <= ROW else LANES
         program, inputs, self._objects = bound_program(
-            prepared.model, Pauses.BETWEEN_STEPS, True, _FEW if size <= _FEW else LANES
+            prepared.model, Pauses.BETWEEN_STEPS, True, lanes
         )
-        self._program, self._advance = program, function_for(program.text)
+        self._program = program
+        self._code = [_compiled(program, way, size <= lanes) for way in (fields.GROW, fields.WEIGH)]
         self._run, self._engine, self._values = run, table.engine, values
-        self._marked = sweep.forest.parameters.marked
-        self._repeating = repeating_names(prepared.model.function)
+        self._marked = sweep.fixed
+        self._repeating = Repeating(prepared.model)
 
         length, steps = self._engine.run(transfer.path_length, run), run.facts[SIZE]
         self.batch = min(_WORK_IN_A_BATCH // (size * max(length, 1)) + 1, _LONGEST_BATCH)
         common, self._width = program.widths
-        stride = _FEW if size <= _FEW else padded(size, LANES)
-        header = padded(levels.COMMON + common, _FEW)
+        stride = padded(size, lanes)
+        header = padded(levels.COMMON + common, ROW)
         level = header + (levels.COLUMNS + self._width) * stride
         room = physical_memory() // 32  # words
         if not (length and _choices(program) <= _choices(table_program)):
@@ -88,20 +92,19 @@ class LatticeEngine:
             Field.STOP: size,
             Field.CAPACITY: len(self._heap),
             Field.MAX_STEPS: min(prepared.max_steps, 2**62),
-            rows.ADVANCE: self._advance.address,
             fields.LENGTH: length,
         } | sizes
         settings |= {field: address_of(memory) for field, memory in self._memories.items()}
         control[list(settings)] = list(settings.values())
         self._lattice = levels.Lattice(
-            *(sweep.forward, sweep.last, sweep.together, sweep.apart, sweep.scheme),
+            *sweep.codes,
             table.chooser,
             size,
+            *(function.address for function in self._code),
             *(array.ctypes.data for array in (control, self._paths, self._levels)),
             *(8 * words for words in (level, header, stride)),
-            self._engine.ints(),
-            sweep.new,
-            sweep.old,
+            *(np.zeros(words, np.int64).data.cast("B").cast("q") for words in (steps, 1)),
+            *(row.data for row in aligned(2, stride).view(float)),
         )
 
     def _call(self, function: Callable[..., None], *arguments: Any) -> None:
@@ -133,12 +136,8 @@ class LatticeEngine:
     def results(self, count: int) -> Part:
         """The paths are run side by side."""
         control, stride = self._control.copy(), padded(count)
-        columns, spare = (
-            aligned(self._width, stride),
-            aligned(2, max(stride, self._levels.shape[1])),
-        )
+        columns, logs = aligned(self._width, stride), aligned(stride)
         settings = {
-            rows.WAY: fields.REPLAY,
             Field.LABEL: 0,
             Field.POSITION: 0,
             fields.CURSOR: 0,
@@ -147,16 +146,14 @@ class LatticeEngine:
             Field.TOP: control[rows.FIXED],
             fields.PATH: self._paths[1:].ctypes.data,
             Field.COLUMNS: columns.ctypes.data,
-            fields.PAST_WEIGHTS: spare[0].ctypes.data,
-            Field.LOG_WEIGHTS: spare[1].ctypes.data,
-            fields.BACKWARD_WEIGHTS: spare[1].ctypes.data,
+            Field.LOG_WEIGHTS: logs.ctypes.data,
             Field.NEXT_COMMON: (
                 common := np.zeros(self._program.widths[0] + 1, np.int64)
             ).ctypes.data,
         }
         control[list(settings)] = list(settings.values())
-        status = self._advance.call(control.ctypes.data)
-        if status or not np.isfinite(spare[1, :count].view(float)).all():
+        status = _compiled(self._program, fields.REPLAY, False).call(control.ctypes.data)
+        if status or not np.isfinite(logs[:count].view(float)).all():
             self._stop(status, control)
         decoder = Decoder(self._program, self._heap[: control[Field.TOP]], self._objects)
 
@@ -172,6 +169,11 @@ class LatticeEngine:
 
         sites = sites_of(decoder, np.asarray(read(_RECORDS)), self._repeating)
         return detached(Part(lambda: read(_RESULT), sites))
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(program: Program, way: int, one_batch: bool) -> Function:
+    return function_for(specialised(program.text, way, one_batch))
 
 
 def _choices(program: Program) -> set[Any]:

@@ -48,6 +48,8 @@ class Lattice(NamedTuple):
     chooser: Chooser
     size: int
     # Addresses, and sizes in bytes.
+    grow: int
+    weigh: int
     control: int
     paths: int
     levels: int
@@ -56,6 +58,7 @@ class Lattice(NamedTuple):
     row_size: int
     slots: Memory
     """By step: the reference's."""
+    seen: Memory
     new: Memory
     old: Memory
 
@@ -85,17 +88,17 @@ def path(lattice: Lattice, index: int) -> Any:
     return ints_at(lattice.paths + 8 * index * ints_at(lattice.control)[fields.LENGTH])
 
 
-def _run(lattice: Lattice, way: int, source: int, target: int, words: Memory) -> int:
+def _run(lattice: Lattice, code: int, source: int, target: int, words: Memory) -> int:
     """One step from a level. Gives the label that it reached."""
     control, header = ints_at(lattice.control), _header(lattice, source)
-    control[rows.WAY], control[fields.PATH] = way, address(words)
+    control[fields.PATH] = address(words)
     control[_LABEL], control[fields.CURSOR] = ints_at(header)[LABEL], ints_at(header)[CURSOR]
     control[_COMMON], control[fields.SOURCES] = header + 8 * COMMON, _row(lattice, source, COLUMNS)
     control[_NEXT_COMMON] = _header(lattice, target) + 8 * COMMON
     control[_COLUMNS] = _row(lattice, target, COLUMNS)
     control[_LOG_WEIGHTS] = _row(lattice, target, LOG_WEIGHTS)
     control[_POSITION], control[_NEXT_LABEL] = 0, START
-    control[_STATUS] = call_at(control[rows.ADVANCE], lattice.control, 0)
+    control[_STATUS] = call_at(code, lattice.control, 0)
     if control[_STATUS] or control[_NEXT_LABEL] == START:
         raise Unsuited
     return int(control[_NEXT_LABEL])
@@ -107,10 +110,8 @@ def grow(lattice: Lattice, step: int, slot: int, reference: Memory) -> bool:
     if not step:
         control[_TOP] = control[rows.FIXED]
     control[fields.KEPT_SLOT], control[fields.PARENTS] = slot, _row(lattice, level, PARENTS)
-    control[fields.PAST_WEIGHTS] = _row(lattice, ROOT, LOG_WEIGHTS)
-    control[fields.BACKWARD_WEIGHTS] = _row(lattice, SPARE, BACKWARD_WEIGHTS)
     label, header = (
-        _run(lattice, fields.GROW, level - 1, level, reference),
+        _run(lattice, lattice.grow, level - 1, level, reference),
         ints_at(_header(lattice, level)),
     )
     header[LABEL], header[CURSOR] = label, control[fields.NEXT_CURSOR]
@@ -125,7 +126,7 @@ def weigh_pasts(lattice: Lattice, step: int, future: Memory, witness: int, logs:
     control, size = ints_at(lattice.control), lattice.size
     control[fields.PAST_WEIGHTS] = _row(lattice, FIRST + step - 1, LOG_WEIGHTS)
     control[fields.BACKWARD_WEIGHTS], top = address(logs), control[_TOP]
-    label = _run(lattice, fields.WEIGH, FIRST + step - 1, SPARE, future)
+    label = _run(lattice, lattice.weigh, FIRST + step - 1, SPARE, future)
     plan = ints_at(control[rows.COMPARISONS])
     for entry in range(plan[label], plan[label + 1], 2):
         words, how = ints_at(_row(lattice, SPARE, COLUMNS + plan[entry])), plan[entry + 1]

@@ -14,8 +14,11 @@ from ppl.backends.native.lattice.levels import (
 )
 from ppl.kernels.chooser import below
 from ppl.kernels.run import ACCEPTED, TRIED
-from ppl.kernels.sweep import ANCESTOR, COUPLED, MULTINOMIAL, move_index, resample
+from ppl.kernels.sweep import ANCESTOR, COUPLED, GIBBS, MULTINOMIAL, move_index, resample
 from ppl.kernels.table import Memory
+
+_SAME, _DIFFERENT = 1, 2
+"""What has been seen of a step's potential after different pasts. They are or-ed together."""
 
 
 def sweeps(lattice: Lattice, count: int, tally: Memory) -> None:
@@ -25,22 +28,33 @@ def sweeps(lattice: Lattice, count: int, tally: Memory) -> None:
         backward(lattice, steps, path(lattice, index + 1), tally)
 
 
+def _note(lattice: Lattice, same_potential: bool) -> None:
+    lattice.seen[0] |= _SAME if same_potential else _DIFFERENT
+
+
+def _may_keep_parents(lattice: Lattice) -> bool:
+    """With independent draws and Gibbs moves back, the reference's ancestor reaches the output only
+    through its potential. Keeping it is valid in any case, and is the same kernel if that is the
+    same after every past."""
+    all_gibbs = lattice.together == lattice.apart == GIBBS
+    return all_gibbs and lattice.scheme == MULTINOMIAL and lattice.seen[0] == _SAME
+
+
 def forward(lattice: Lattice, reference: Memory) -> int:
     """Gives the number of steps."""
     chooser, size, weights = lattice.chooser, lattice.size, lattice.new
-    traces = lattice.forward == lattice.together == lattice.apart == ANCESTOR
-    # Independent draws do not depend on the reference's ancestor, and a pass back may not ask it.
-    may_skip = lattice.scheme == MULTINOMIAL and ANCESTOR not in (lattice.together, lattice.apart)
+    looks_back = not lattice.forward == lattice.together == lattice.apart == ANCESTOR
+    draws_parent = looks_back and not _may_keep_parents(lattice)
     step, slot = 0, below(chooser, size)
     while True:
         lattice.slots[step] = slot
         if not grow(lattice, step, slot, reference):
             return step + 1
         step, parent = step + 1, slot
-        if not traces:
+        if draws_parent:
             logs = backward_weights(lattice, step)
-            same_potential = weigh_pasts(lattice, step, reference, slot, logs)
-            if lattice.forward != ANCESTOR and not (may_skip and same_potential):
+            _note(lattice, weigh_pasts(lattice, step, reference, slot, logs))
+            if lattice.forward != ANCESTOR:
                 exponentiate(lattice, logs, slot, weights)
                 parent = move_index(None, lattice.forward, chooser, weights, weights, size, slot)
         exponentiate(lattice, log_weights(lattice, step - 1), slot, weights)
@@ -62,7 +76,7 @@ def backward(lattice: Lattice, steps: int, output: Memory, tally: Memory) -> Non
         if code == ANCESTOR:
             slot = ancestor
             continue
-        weigh_pasts(lattice, step, output, ancestor, new)
+        _note(lattice, weigh_pasts(lattice, step, output, ancestor, new))
         exponentiate(lattice, new, ancestor, new)
         if code == COUPLED:
             exponentiate(lattice, backward_weights(lattice, step), kept, old)

@@ -33,7 +33,7 @@ from ppl.dist.forms import OPAQUE, form_of
 from ppl.errors import Line, NotNative
 from ppl.kernels.chooser import Chooser
 from ppl.kernels.run import Run
-from ppl.kernels.sweep import Sweep
+from ppl.kernels.sweep import Settings
 from ppl.kernels.table import (
     PLACE,
     PRIOR,
@@ -296,7 +296,7 @@ class NativeEngine:
         self.step(source, target, REUSE, donor)
         return free_row(self.table, donor)
 
-    def lattice(self, run: Run, sweep: Sweep) -> Lattice | None:
+    def lattice(self, run: Run, sweep: Settings) -> Lattice | None:
         from ppl.backends.native.lattice.engine import LatticeEngine
 
         # With no such column, no choice needs one.

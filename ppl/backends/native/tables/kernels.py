@@ -16,6 +16,7 @@ from numba.extending import overload, register_jitable
 from ppl.backends.native.caching import cached_kernel
 from ppl.backends.native.compiler import assembly, elementary, scans
 from ppl.backends.native.tables import primitives, vectors
+from ppl.backends.native.tables.pointers import Pointer
 from ppl.errors import PACKAGE
 from ppl.kernels import chooser, indices, offspring, table
 from ppl.kernels.table import RECORDING
@@ -23,6 +24,7 @@ from ppl.kernels.table import RECORDING
 _word: Any = np.int64
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _known: set[object] = set()
+_specialised: dict[object, Any] = {}
 
 
 def _stands_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
@@ -118,5 +120,16 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def specialised(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """As `compiled`, but it takes only arguments of these types, and does not check them."""
-    type_of: Any = typeof
-    return compiled(function).compile((type_of(arguments),))
+    if (key := (function, _outline(arguments))) not in _specialised:
+        type_of: Any = typeof
+        _specialised[key] = compiled(function).compile((type_of(arguments),))
+    return _specialised[key]
+
+
+def _outline(value: Any) -> object:
+    """It settles numba's type, and is much quicker to find."""
+    if isinstance(value, tuple):
+        return type(value), *map(_outline, value)
+    if isinstance(value, np.ndarray):
+        return typeof(value)
+    return value.kind if isinstance(value, Pointer) else type(value)

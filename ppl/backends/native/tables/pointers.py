@@ -1,13 +1,15 @@
 """Memories as bare pointers under numba, so that passing one costs no reference count."""
 
+import ctypes
 import mmap
 from contextlib import suppress
 from typing import Any, Literal
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+_NO_BYTES = ctypes.c_char * 0
 
 
 def reserve(words: int, kind: Literal["q", "d"]) -> Any:
@@ -19,7 +21,7 @@ def reserve(words: int, kind: Literal["q", "d"]) -> Any:
 
 
 def address_of(memory: memoryview) -> int:
-    return int(np.frombuffer(memory, np.uint8).ctypes.data)
+    return ctypes.addressof(_NO_BYTES.from_buffer(memory))
 
 
 class PointerType(types.CPointer):
@@ -37,7 +39,8 @@ class Pointer:
     """What compiled code is passed in place of a memory."""
 
     def __init__(self, memory: memoryview) -> None:
-        self.address, self._numba_type_ = address_of(memory), _TYPES[memory.format]
+        self.address, self.kind = address_of(memory), memory.format
+        self._numba_type_ = _TYPES[self.kind]
 
 
 def _unbox(kind: Any, pointer: Any, c: Any) -> Any:
