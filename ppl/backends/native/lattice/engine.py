@@ -11,8 +11,9 @@ from ppl.backends.native.compiler.jit import Function, function_for
 from ppl.backends.native.compiler.program import Program
 from ppl.backends.native.compiler.scans import ROW
 from ppl.backends.native.compiler.shapes import varied
+from ppl.backends.native.compiler.state import Place
 from ppl.backends.native.compiler.steps import specialised
-from ppl.backends.native.control import DONE, LANES, Field, Status
+from ppl.backends.native.control import DONE, LANES, START, Field, Status
 from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.faults import raise_signal
 from ppl.backends.native.lattice import fields, levels, transfer
@@ -32,6 +33,7 @@ from ppl.kernels.run import SIZE, WORK, Run
 from ppl.kernels.sweep import Settings
 from ppl.kernels.table import Memory
 from ppl.lang.prepared import Prepared
+from ppl.numerics.arrays import Ints
 from ppl.numerics.streams import Stream
 
 _WORK_IN_A_BATCH, _LONGEST_BATCH = 2_000_000, 256  # particles times words, and sweeps
@@ -46,66 +48,65 @@ class LatticeEngine:
         self, prepared: Prepared, table_program: Program, values: Memory, run: Run, sweep: Settings
     ) -> None:
         """`values` is the table's column of the choices that have no coordinates."""
-        size, table = sweep.size, run.table
-        lanes = ROW if size <= ROW else LANES
+        self._run, self._engine, self._values = run, run.table.engine, values
+        self._marked, self._repeating = sweep.fixed, Repeating(prepared.model)
+        size, lanes = sweep.size, ROW if sweep.size <= ROW else LANES
         program, inputs, self._objects = bound_program(
             prepared.model, Pauses.BETWEEN_STEPS, True, lanes
         )
         self._program = program
         self._code = [_compiled(program, way, size <= lanes) for way in (fields.GROW, fields.WEIGH)]
-        self._run, self._engine, self._values = run, table.engine, values
-        self._marked = sweep.fixed
-        self._repeating = Repeating(prepared.model)
 
         length, steps = self._engine.run(transfer.path_length, run), run.facts[SIZE]
-        self.batch = min(_WORK_IN_A_BATCH // (size * max(length, 1)) + 1, _LONGEST_BATCH)
-        common, self._width = program.widths
-        stride = padded(size, lanes)
-        header = padded(levels.COMMON + common, ROW)
-        level = header + (levels.COLUMNS + self._width) * stride
-        room = physical_memory() // 32  # words
-        if not (length and _choices(program) <= _choices(table_program)):
+        stride, header = padded(size, lanes), padded(levels.COMMON + program.widths[0], ROW)
+        level = header + (levels.COLUMNS + program.widths[1]) * stride
+        fits = 0 < steps * level + length * stride < _room()
+        if not (fits and _choices(program) <= _choices(table_program)):
             raise NotNative(_UNSUITED)
-        if steps * level + length * stride > room:
-            raise NotNative(_UNSUITED)
-        self._levels, self._choices = aligned(levels.FIRST + steps, level), aligned(length, stride)
-        self._paths = np.zeros((self.batch + 1, length), np.int64)
-        self._held = np.zeros(length, np.int64).data.cast("B").cast("q")
-        self._heap = np.frombuffer(reserve(len(inputs) + room, "q"), np.int64)
-        self._heap[: len(inputs)] = inputs
-        self._streams = aligned(padded(max(size, self.batch)))
-        self._streams[:] = (
-            Stream(table.chooser.rng.key()).child_starts(len(self._streams)).view(np.int64)
+        self.batch = min(_WORK_IN_A_BATCH // (size * length) + 1, _LONGEST_BATCH)
+        self._levels, self._paths = (
+            aligned(levels.FIRST + steps, level),
+            aligned(self.batch + 1, length),
         )
-        self._operands = np.zeros(program.most_operands, np.int64)
-        self._control = control = aligned(fields.CONTROL_SIZE)
-        sizes, self._memories = comparison_settings(program, len(inputs))
+        self._held = _memory(aligned(length))
+        self._control = self._new_control(inputs, size, stride, prepared.max_steps)
+        self._lattice = levels.Lattice(
+            *sweep.codes,
+            run.table.chooser,
+            size,
+            *(function.address for function in self._code),
+            *(array.ctypes.data for array in (self._control, self._paths, self._levels)),
+            *(8 * words for words in (level, header, stride)),
+            *(_memory(aligned(words)) for words in (steps, 1)),
+            *(row.data for row in aligned(2, stride).view(float)),
+        )
+
+    def _new_control(self, inputs: Ints, size: int, stride: int, max_steps: int) -> Ints:
+        # Each sweep starts with an empty heap, so it needs no collector.
+        self._heap = np.frombuffer(reserve(len(inputs) + _room(), "q"), np.int64)
+        self._heap[: len(inputs)] = inputs
+        streams = Stream(self._run.table.chooser.rng.key()).child_starts(
+            padded(max(size, self.batch))
+        )
+        settings, self._memories = comparison_settings(self._program, len(inputs))
         self._memories |= {
             Field.HEAP: self._heap.data,
-            Field.STREAMS: self._streams.data,
-            Field.OPERANDS: self._operands.data,
+            Field.STREAMS: streams.data,
+            Field.OPERANDS: aligned(self._program.most_operands).data,
             fields.HELD: self._held,
-            fields.CHOICES: self._choices.data,
+            fields.CHOICES: aligned(len(self._held), stride).data,
         }
-        settings: dict[int, int] = {
+        settings |= {
             Field.STRIDE: stride,
             Field.STOP: size,
             Field.CAPACITY: len(self._heap),
-            Field.MAX_STEPS: min(prepared.max_steps, 2**62),
-            fields.LENGTH: length,
-        } | sizes
-        settings |= {field: address_of(memory) for field, memory in self._memories.items()}
+            Field.MAX_STEPS: min(max_steps, 2**62),
+            fields.LENGTH: len(self._held),
+            **{field: address_of(memory) for field, memory in self._memories.items()},
+        }
+        control = aligned(fields.CONTROL_SIZE)
         control[list(settings)] = list(settings.values())
-        self._lattice = levels.Lattice(
-            *sweep.codes,
-            table.chooser,
-            size,
-            *(function.address for function in self._code),
-            *(array.ctypes.data for array in (control, self._paths, self._levels)),
-            *(8 * words for words in (level, header, stride)),
-            *(np.zeros(words, np.int64).data.cast("B").cast("q") for words in (steps, 1)),
-            *(row.data for row in aligned(2, stride).view(float)),
-        )
+        return control
 
     def _call(self, function: Callable[..., None], *arguments: Any) -> None:
         try:
@@ -124,7 +125,7 @@ class LatticeEngine:
         run.facts[WORK] += run.facts[SIZE] * lattice.size
 
     def leave_table(self) -> None:
-        first = self._paths[0].data.cast("B").cast("q")
+        first = _memory(self._paths[0])
         self._engine.run(
             transfer.read_run, self._run, self._values, self._marked, first, self._held
         )
@@ -136,9 +137,10 @@ class LatticeEngine:
     def results(self, count: int) -> Part:
         """The paths are run side by side."""
         control, stride = self._control.copy(), padded(count)
-        columns, logs = aligned(self._width, stride), aligned(stride)
+        shared, width = self._program.widths
+        common, columns, logs = aligned(shared), aligned(width, stride), aligned(stride)
         settings = {
-            Field.LABEL: 0,
+            Field.LABEL: START,
             Field.POSITION: 0,
             fields.CURSOR: 0,
             Field.STOP: count,
@@ -147,9 +149,7 @@ class LatticeEngine:
             fields.PATH: self._paths[1:].ctypes.data,
             Field.COLUMNS: columns.ctypes.data,
             Field.LOG_WEIGHTS: logs.ctypes.data,
-            Field.NEXT_COMMON: (
-                common := np.zeros(self._program.widths[0] + 1, np.int64)
-            ).ctypes.data,
+            Field.NEXT_COMMON: common.ctypes.data,
         }
         control[list(settings)] = list(settings.values())
         status = _compiled(self._program, fields.REPLAY, False).call(control.ctypes.data)
@@ -157,15 +157,11 @@ class LatticeEngine:
             self._stop(status, control)
         decoder = Decoder(self._program, self._heap[: control[Field.TOP]], self._objects)
 
+        def words(at: Place) -> Ints:
+            return np.full(count, common[at.number]) if at.common else columns[at.number, :count]
+
         def read(part: int) -> Any:
-            return decoder.saved(
-                DONE,
-                [part],
-                count,
-                lambda at: (
-                    np.full(count, common[at.number]) if at.common else columns[at.number, :count]
-                ),
-            )
+            return decoder.saved(DONE, [part], count, words)
 
         sites = sites_of(decoder, np.asarray(read(_RECORDS)), self._repeating)
         return detached(Part(lambda: read(_RESULT), sites))
@@ -174,6 +170,15 @@ class LatticeEngine:
 @functools.lru_cache(maxsize=64)
 def _compiled(program: Program, way: int, one_batch: bool) -> Function:
     return function_for(specialised(program.text, way, one_batch))
+
+
+def _room() -> int:
+    """The most words for the levels, and again for the heap."""
+    return physical_memory() // 32
+
+
+def _memory(words: Ints) -> Memory:
+    return words.data.cast("B").cast("q")
 
 
 def _choices(program: Program) -> set[Any]:

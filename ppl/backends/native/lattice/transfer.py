@@ -1,10 +1,10 @@
 """Turn a table's run into a path, and back. For numba."""
 
-from ppl.backends.native.lattice.levels import Lattice, path
+from ppl.backends.native.lattice.levels import Lattice, Unsuited, path
 from ppl.backends.native.lattice.sweep import sweeps
 from ppl.backends.native.tables.pointers import address, floats_at
 from ppl.kernels.run import FIRST, Run
-from ppl.kernels.table import DONE, PLACE, REUSE, Memory, coordinate, step
+from ppl.kernels.table import DONE, PLACE, REUSE, Memory, coordinate, is_alive, step
 
 
 def path_length(run: Run) -> int:
@@ -26,8 +26,11 @@ def read_run(run: Run, values: Memory, marked: Memory, words: Memory, held: Memo
         at += max(size, 1)
 
 
-def write_run(run: Run, values: Memory, words: Memory) -> None:
-    """Every path passes the same sites, so the rows keep their links."""
+def write_run(run: Run, values: Memory, words: Memory) -> bool:
+    """Every path passes the same sites, so the rows keep their links.
+
+    False if the table rules the path out, as it does a draw that overflowed.
+    """
     table, source, at = run.table, run.facts[FIRST], 0
     while table.site[source] != DONE:
         site, target = table.site[source], run.following[source]
@@ -36,7 +39,10 @@ def write_run(run: Run, values: Memory, words: Memory) -> None:
         for index in range(size):
             table.given[index] = floats_at(address(words))[at + index]
         step(table, source, target, PLACE if size else REUSE, 0 if size else target)
+        if not is_alive(table, target):
+            return False
         source, at = target, at + max(size, 1)
+    return True
 
 
 def sweep_run(
@@ -44,4 +50,6 @@ def sweep_run(
 ) -> None:
     read_run(run, values, marked, path(lattice, 0), held)
     sweeps(lattice, 1, tally)
-    write_run(run, values, path(lattice, 1))
+    if not write_run(run, values, path(lattice, 1)):
+        write_run(run, values, path(lattice, 0))
+        raise Unsuited
