@@ -78,6 +78,58 @@ def test_processes_that_save_at_once_keep_their_entries_apart(adder, tmp_path):
     assert all(was_cached(adder(n), n) for n in (0, 1, 2, 9))
 
 
+def run_twice(tmp_path, script):
+    """What the script prints in a process that compiles its kernels, and in one that loads them."""
+    (tmp_path / "script.py").write_text(script)
+    environment = os.environ | {"PYTHONPATH": str(Path(ppl.__file__).parent.parent)}
+    command = [sys.executable, "script.py"]
+    return [
+        subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+        for _ in range(2)
+    ]
+
+
+ARRAY_KERNEL = """
+import sys
+import numba
+import numpy as np
+from ppl.backends.native.caching import cached_kernel
+
+@cached_kernel()
+def totals(count):
+    return np.cumsum(np.arange(count))
+
+print(totals(5)[-1], "scipy.linalg" in sys.modules)
+try:
+    totals(2**62)
+except ValueError:
+    print("raised")
+print(numba.njit(lambda x: np.sort(x)[0])(np.array([1.0, 0.5])))
+"""
+
+
+def test_a_kernel_loads_without_numbas_compiler_which_still_works_afterwards(tmp_path):
+    assert run_twice(tmp_path, ARRAY_KERNEL) == [
+        ["10", "True", "raised", "0.5"],
+        ["10", "False", "raised", "0.5"],
+    ]
+
+
+HASHING_KERNEL = """
+from ppl.backends.native.caching import cached_kernel
+
+@cached_kernel()
+def hashed(count):
+    return hash("a" * count)
+
+print(hashed(3) == hash("aaa"), len(hashed.stats.cache_hits))
+"""
+
+
+def test_a_loaded_kernel_finds_the_symbols_that_numba_adds_late(tmp_path):
+    assert run_twice(tmp_path, HASHING_KERNEL) == [["True", "0"], ["True", "1"]]
+
+
 def test_every_cached_kernel_uses_the_decorator():
     files = Path(ppl.__file__).parent.rglob("*.py")
     assert [file.name for file in files if "cache=True" in file.read_text()] == ["caching.py"]

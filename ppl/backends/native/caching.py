@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
+from numba.core.runtime.nrt import rtsys
 from numba.core.serialize import dumps
 
 from ppl.backends.native.entries import digest, read_entry, write_entry
@@ -15,7 +16,9 @@ from ppl.backends.native.entries import digest, read_entry, write_entry
 F = TypeVar("F", bound=Callable[..., Any])
 
 _Files: Any = IndexDataCacheFile
+_Contents: Any = CompileResultCacheImpl
 _Cache: Any = FunctionCache
+_runtime: Any = rtsys
 _dumps: Callable[[object], bytes] = dumps
 
 
@@ -38,11 +41,35 @@ class _CheckedFiles(_Files):  # type: ignore[misc]
         return None if body is None else pickle.loads(body)
 
 
+class _LightContents(_Contents):  # type: ignore[misc]
+    def reduce(self, compiled: object) -> tuple[Any, ...]:
+        """Leave out the empty environments of numba's array functions, which nothing reads.
+
+        Loading one imports its module, and with it scipy.linalg.
+        """
+        *rest, environments = super().reduce(compiled)
+        return *rest, tuple(
+            each
+            for each in environments
+            if each.consts or not each.globals["__name__"].startswith("numba.np.")
+        )
+
+
 class _SafeCache(_Cache):  # type: ignore[misc]
+    _impl_class = _LightContents
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def load_overload(self, signature: object, context: object) -> Any:
+        """numba would first load all that it can compile, but finished code needs only the runtime.
+
+        After a miss, the compiler loads the rest itself.
+        """
+        _runtime.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):  # the folder may have become unwritable since it was chosen
