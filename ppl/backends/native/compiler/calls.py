@@ -15,6 +15,7 @@ from ppl.backends.native.compiler import (
     distributions,
     heap,
     library,
+    registry,
     scope,
 )
 from ppl.backends.native.compiler.emitter import Emitter, Unreachable
@@ -74,7 +75,7 @@ def _call(e: Emitter, callee: Value, args: list[Value], kwargs: dict[str, Value]
         return call(e, attributes.get(e, callee, "__call__"), args, kwargs)
     function = getattr(callee.value, "native_form", callee.value)
     if compute := library.implementation(function):
-        return library.apply(e, function, compute, args, kwargs)
+        return registry.apply(e, function, compute, args, kwargs)
     if function is model:
         return Struct(tuple(args), _Decorated)
     if any(function is effect for effect in EFFECTS.values()):

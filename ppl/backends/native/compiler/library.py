@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-import inspect
 import math
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fractions import Fraction
 from types import UnionType
-from typing import Any, TypeAlias
+from typing import Any
 
 import attrs
 import numpy as np
@@ -26,6 +25,9 @@ from ppl.backends.native.compiler import (
 )
 from ppl.backends.native.compiler.assembly import Kind, Scalar
 from ppl.backends.native.compiler.emitter import Emitter
+from ppl.backends.native.compiler.registry import Compute, check_fit, defined
+from ppl.backends.native.compiler.registry import define as define
+from ppl.backends.native.compiler.registry import intrinsic as intrinsic
 from ppl.backends.native.compiler.values import (
     NONE,
     Const,
@@ -42,11 +44,6 @@ from ppl.backends.native.compiler.values import (
 )
 from ppl.numerics.streams import normal_quantile
 
-Compute: TypeAlias = Callable[..., Value]
-"""Takes the emitter, and then the call's arguments."""
-
-_TABLE: dict[int, tuple[Any, Compute]] = {}
-_PURE: set[int] = set()
 _C_NAMES = {
     "arcsin": "asin",
     "arccos": "acos",
@@ -83,49 +80,7 @@ _KINDS: dict[str, Kind] = {"float64": "float", "int64": "int", "bool": "bool"}
 def implementation(function: object) -> Compute | None:
     if "scipy.special" in sys.modules:  # which is slow to load for models that do not use it
         _define_special()
-    entry = _TABLE.get(id(function))
-    return entry[1] if entry else None
-
-
-def define(*functions: object, pure: bool = False) -> Callable[[Compute], Compute]:
-    """A `pure` function of constants is evaluated at once."""
-
-    def register(compute: Compute) -> Compute:
-        for function in functions:
-            _TABLE[id(function)] = function, compute
-            if pure:
-                _PURE.add(id(function))
-        return compute
-
-    return register
-
-
-def intrinsic(compute: Compute) -> Compute:
-    """For an operation that has no Python function to stand for it."""
-    return define(compute)(compute)
-
-
-def _check_fit(function: Any, stand_in: Any, args: Sequence[Any], kwargs: dict[str, Value]) -> None:
-    try:
-        inspect.signature(stand_in).bind(*args, **kwargs)
-    except TypeError:
-        raise Unsupported(
-            f"{describe(Const(function))}() is not compiled with these arguments. "
-            "Use its simplest form."
-        ) from None
-
-
-def apply(
-    e: Emitter, function: Any, compute: Compute, args: list[Value], kwargs: dict[str, Value]
-) -> Value:
-    _check_fit(function, compute, [e, *args], kwargs)
-
-    def run(*values: Value) -> Value:
-        if id(function) in _PURE and not kwargs and all(map(operators.is_foldable, values)):
-            return operators.fold(e, function, *values)
-        return compute(e, *values, **kwargs)
-
-    return e.split(run, *args)
+    return defined(function)
 
 
 def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int = 0) -> None:
@@ -133,7 +88,7 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
 
     @define(function)
     def compute(e: Emitter, *args: Value, **kwargs: Value) -> Value:
-        _check_fit(function, body, args, kwargs)
+        check_fit(function, body, args, kwargs)
         if function in _SKIP_GAPS and args and getattr(args[0], "series", False):
             args = calls.call(e, Const(prelude.without_gaps), [args[0]]), *args[1:]
         with (
@@ -162,7 +117,7 @@ def _written_in_python(function: Any, body: Callable[..., Any], as_arrays: int =
         )
 
 
-def _from_math(function: Any, name: str) -> None:
+def _from_math(function: Any, name: str) -> Compute:
     @define(function, pure=True)
     def compute(e: Emitter, *args: Value) -> Value:
         if len(args) != (2 if name in ("copysign", "hypot", "fmod", "pow", "atan2") else 1):
@@ -179,6 +134,8 @@ def _from_math(function: Any, name: str) -> None:
                 *args,
             )
         return result
+
+    return compute
 
 
 def _ufunc(function: Any, scalar: Callable[..., Value]) -> None:
@@ -314,8 +271,7 @@ def _only_of_constants(e: Emitter, *args: Value) -> Value:
     raise Unsupported("Fractions and text are compiled only as constants. Use floats or ints.")
 
 
-_from_math(math.log, "log")
-_log = _TABLE[id(math.log)][1]
+_log = _from_math(math.log, "log")
 
 
 @define(math.log, pure=True)
