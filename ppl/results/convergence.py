@@ -3,11 +3,15 @@
 Each takes an array of series by chains by draws, and gives a number for each series.
 """
 
+import functools
+
 import numpy as np
 
 from ppl.numerics.arrays import Floats
+from ppl.numerics.streams import normal_quantile
 
 FEWEST_DRAWS = 4
+_WORTH_SCIPY = 100_000  # draws; for fewer, importing it takes longer than a loop
 
 
 def _split(series: Floats) -> Floats:
@@ -15,10 +19,20 @@ def _split(series: Floats) -> Floats:
     return np.concatenate([series[..., :half], series[..., -half:]], axis=1)
 
 
+@functools.lru_cache(maxsize=1)
+def _score_table(size: int) -> Floats:
+    """The scores of the ranks 1, 1.5, 2 and so on, up to `size`."""
+    levels = (np.arange(2, 2 * size + 1) / 2 - 3 / 8) / (size + 1 / 4)
+    if size < _WORTH_SCIPY:
+        return np.fromiter(map(normal_quantile, levels.tolist()), float)
+    from scipy.special import ndtri
+
+    return ndtri(levels)
+
+
 def _normal_scores(series: Floats) -> Floats:
     """Each draw's rank among all chains, ties averaged, as a normal quantile."""
-    from scipy.special import ndtri  # scipy.stats has ranks, but takes a second to import
-
+    # scipy.stats has ranks, but takes a second to import.
     pooled = series.reshape(len(series), -1)
     size = pooled.shape[1]
     order = pooled.argsort(axis=1)
@@ -27,8 +41,7 @@ def _normal_scores(series: Floats) -> Floats:
     starts_tie[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     starts = np.flatnonzero(starts_tie)
     lengths = np.diff(starts, append=pooled.size)
-    ranks = starts % size + (lengths + 1) / 2
-    ordered_scores = np.repeat(ndtri((ranks - 3 / 8) / (size + 1 / 4)), lengths)
+    ordered_scores = np.repeat(_score_table(size)[2 * (starts % size) + lengths - 1], lengths)
     scores = np.empty(pooled.shape)
     np.put_along_axis(scores, order, ordered_scores.reshape(pooled.shape), axis=1)
     scores[np.isnan(ordered[:, -1])] = np.nan

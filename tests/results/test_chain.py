@@ -19,6 +19,12 @@ def test_diagnostics_agree_with_arviz(arviz, draws, coefficient, tied):
     assert post.bulk_ess("x") == approx(arviz.ess(data, var_names=["x"])["x"].values)
 
 
+def test_long_chains_agree_with_arviz_too(arviz):
+    series = autoregressive(0.5, (2, 50_000)).round(2)
+    post = chain(series.ravel(), 2)
+    assert post.bulk_ess() == approx(float(arviz.ess(series)))
+
+
 def test_the_names_at_fault():
     good = autoregressive(0.3, (4, 500))
     series = {
