@@ -254,7 +254,8 @@ class Code:
             a = a.to("float")
         elif (folded := self._folded(name, a, b)) is not None:
             return folded
-        a, b = self.unify(a, b)
+        if a.kind != b.kind or a.varying != b.varying:
+            a, b = self.unify(a, b)
         if name in _COMPARISONS:
             if a.kind == "bool":
                 a, b = a.to("int"), b.to("int")
