@@ -4,6 +4,7 @@ To add one, write a function here, list it in WORKLOADS, and give each contender
 takes the problem's sizes.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -49,6 +50,13 @@ def _filtering(particles, steps):
 
 def _enumerating(steps):
     return Problem({"steps": steps}, "step", steps, problems.hmm_last_state_mean(steps), 1e-9)
+
+
+def _moving(steps, moves):
+    # A sweep of `steps` moves gives about a third of an independent draw.
+    tolerance = min(1.0, 5 * 0.5 * math.sqrt(3 * steps / moves))
+    sizes = {"steps": steps, "moves": moves}
+    return Problem(sizes, "MH step", moves, problems.hmm_last_state_mean(steps), tolerance)
 
 
 def volatility():
@@ -137,13 +145,7 @@ def hmm():
 def metropolis():
     """Single-site MH on the hidden Markov model. The answer is P(last state), roughly."""
     for steps in 100, 1000, 10_000:
-
-        def problem(moves, steps=steps):
-            # A sweep of `steps` moves gives about a third of an independent draw.
-            tolerance = min(1.0, 5 * 0.5 * math.sqrt(3 * steps / moves))
-            sizes = {"steps": steps, "moves": moves}
-            return Problem(sizes, "MH step", moves, problems.hmm_last_state_mean(steps), tolerance)
-
+        problem = functools.partial(_moving, steps)
         peers = [
             entry(
                 "WebPPL, incremental", "webppl.metropolis", problem(20_000), method="incrementalMH"
@@ -189,8 +191,18 @@ def marginal():
 
 
 def startup():
-    """`import ppl` in a new process. The answer counts heavy libraries that it loaded."""
+    """`import ppl`, whose answer counts heavy libraries loaded, and first calls in a process."""
     yield [entry("ppl", "startup.import_ppl", Problem({}, "import", 1, 0, 0))]
+    cases = {"cached model": [], "new model": ["models"], "new install": ["models", "kernels"]}
+    for name, of, problem in (
+        ("smc", "volatility", _filtering(1000, 100)),
+        ("mh", "metropolis", _moving(20, 100_000)),
+    ):
+        once, options = problem._replace(unit="call", units=1), {"of": of, "backend": "native"}
+        yield [
+            entry(f"{name}, {case}", "startup.first_call", once, without=without, **options)
+            for case, without in cases.items()
+        ]
 
 
 WORKLOADS = {
