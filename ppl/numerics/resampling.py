@@ -5,7 +5,7 @@ checker runs them on object arrays. So they keep to the numpy that all three und
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -35,7 +35,12 @@ def systematic(weights: Floats, uniforms: Floats) -> Ints:
     """Offspring j of n descends from the particle whose cell holds (j + u[0]) / n."""
     count = len(uniforms)
     cumulative, total = _inner_edges(weights)
-    return _ancestors(np.ceil(cumulative / total * count - uniforms[0]).astype(np.int64), count)
+    return _ancestors(points_below(cumulative / total * count, uniforms[0]).astype(np.int64), count)
+
+
+def points_below(edge: Any, place: float) -> Any:
+    """How many of the points j + place, for j = 0, 1, ..., lie below the edge, or below each."""
+    return np.ceil(edge - place)
 
 
 def residual(weights: Floats, uniforms: Floats) -> Ints:

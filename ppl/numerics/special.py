@@ -119,7 +119,7 @@ def where(holds: Any, then: float, otherwise: float) -> float:
 
 def xlogy(x: float, y: float) -> float:
     """x log(y), where 0 log(0) is 0."""
-    return x * log(y + (x == 0))
+    return where(x == 0, 0.0, x * log(y))
 
 
 def xlog1py(x: float, y: float) -> float:

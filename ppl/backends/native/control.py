@@ -63,8 +63,9 @@ class Status(IntEnum):
     RESAMPLE = 4
 
 
-IDLE, TAKEN, QUIT, ADVANCE, DECIDE, GATHER = range(6)
-"""A thread's jobs. DECIDE draws ancestors if it is time to, or else skips the GATHER after it."""
+IDLE, TAKEN, QUIT, ADVANCE, DECIDE, GATHER, SPREAD = range(7)
+"""A thread's jobs. DECIDE draws ancestors if it is time to, or else skips the GATHER after it.
+SPREAD is its share of systematic resampling."""
 
 
 class Workspace(NamedTuple):
@@ -79,9 +80,10 @@ class Workspace(NamedTuple):
     uniforms: Floats
     ancestors: Ints
     sums: Floats
-    """For each block: the log of its scale, its total weight, and the total of the squares."""
+    """For each block: the log of its scale, its total weight, and the total of the squares. If
+    resampling is due, also the factor that brings it to a common scale, and the weight before it."""
     summary: Floats
-    """At the last resampling: each offspring's log weight, and the effective size."""
+    """At the last resampling: each offspring's log weight, the effective size, and the total."""
     sizes: Floats
     """The effective size in each round, or 0 if it was not measured."""
     # Addresses of functions.

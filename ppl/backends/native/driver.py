@@ -8,6 +8,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba.extending import register_jitable
@@ -20,6 +21,7 @@ from ppl.backends.native.control import (
     DONE,
     IDLE,
     QUIT,
+    SPREAD,
     TAKEN,
     Field,
     Status,
@@ -29,13 +31,45 @@ from ppl.backends.native.intrinsics import acquire, borrowed, call, release, rep
 from ppl.backends.native.team import commit
 from ppl.numerics import resampling
 from ppl.numerics.arrays import Floats, Ints
-from ppl.numerics.resampling import Resampler
+from ppl.numerics.resampling import Resampler, points_below
 
+_SCALE, _TOTAL, _SQUARES, _FACTOR, _BEFORE = range(5)
+_FEW = np.uint64(4)
 _SPINS_BEFORE_YIELDING = 2_000_000  # about a millisecond
 
 # Once glibc has freed a block this large, it keeps smaller ones instead of handing them back to
 # the system, which would make each resampling fault its temporary arrays in afresh.
 np.empty(30 << 20, np.uint8)
+
+
+def _offspring_before(weight: float, w: Workspace) -> Any:
+    size, total = len(w.ancestors), w.summary[2]
+    below = np.int64(points_below(weight / total * size, w.uniforms[0]))
+    return np.uint64(size if weight == total else below)  # rounding could lose the last one
+
+
+def _spread(start: int, stop: int, w: Workspace) -> None:
+    """Give a block's particles their offspring, by the systematic scheme."""
+    sums, size, place, total = w.sums[start // BLOCK], len(w.ancestors), w.uniforms[0], w.summary[2]
+    # Neighbours work out the edge between them alike, so each child gets exactly one ancestor.
+    before, after = sums[_BEFORE], sums[_BEFORE] + sums[_FACTOR] * sums[_TOTAL]
+    child, end = _offspring_before(before, w), _offspring_before(after, w)
+    if child >= end:
+        return
+    while w.weights[stop - 1] == 0:
+        stop -= 1
+    edge, stretch, running = before / total * size, sums[_FACTOR] / total * size, 0.0
+    for slot in range(np.uint64(start), np.uint64(stop - 1)):
+        running += w.weights[slot]
+        following = min(np.uint64(np.int64(points_below(edge + running * stretch, place))), end)
+        if child + _FEW <= end:  # a loop over the offspring would be mispredicted
+            for offset in range(_FEW):
+                w.ancestors[child + offset] = slot
+            child += _FEW
+        for other in range(child, following):
+            w.ancestors[other] = slot
+        child = following
+    w.ancestors[child:end] = stop - 1
 
 
 def _do_share(job: int, control: Ints, w: Workspace) -> None:
@@ -49,6 +83,9 @@ def _do_share(job: int, control: Ints, w: Workspace) -> None:
             call(
                 w.weigh, logs, min(BLOCK, stop - start), weights, w.sums[start // BLOCK].ctypes.data
             )
+    elif job == SPREAD:
+        for start in range(first, stop, BLOCK):
+            _spread(start, min(start + BLOCK, stop), w)
     else:
         for column in range(w.banks.shape[1]):
             old, new = (
@@ -100,34 +137,44 @@ def _do_all(job: int, controls: Ints, w: Workspace) -> None:
 
 
 def _is_due(threshold: float, step: int, w: Workspace) -> bool:
-    """If so, put the weights on one scale, and note the offspring's log weight and the ESS."""
+    """If so, fill in the summary."""
     top, total, squares, size = -math.inf, 0.0, 0.0, len(w.ancestors)
     for block in w.sums:
-        top = max(top, block[0])
+        top = max(top, block[_SCALE])
     for block in w.sums:
-        if block[0] > -math.inf:
-            factor = 1.0 if block[0] == top else math.exp(block[0] - top)
-            total, squares = total + factor * block[1], squares + factor * factor * block[2]
+        factor = 1.0 if block[_SCALE] == top else math.exp(block[_SCALE] - top)
+        block[_FACTOR], block[_BEFORE] = factor, total
+        total, squares = total + factor * block[_TOTAL], squares + factor * factor * block[_SQUARES]
     w.sizes[step] = total * total / squares if total else 0.0
     if total == 0 or not (threshold == 1 or total * total < threshold * size * squares):
         return False
-    for index, block in enumerate(w.sums):
-        if block[0] != top:
-            factor, weights = (
-                math.exp(block[0] - top),
-                w.weights[index * BLOCK : (index + 1) * BLOCK],
-            )
-            for slot in range(len(weights)):
-                weights[slot] = weights[slot] * factor if factor else 0.0
-    w.summary[0], w.summary[1] = top + math.log(total / size), total * total / squares
+    w.summary[0], w.summary[1], w.summary[2] = top + math.log(total / size), w.sizes[step], total
     return True
+
+
+def _on_one_scale(w: Workspace) -> Floats:
+    for index, block in enumerate(w.sums):
+        weights = w.weights[index * BLOCK : (index + 1) * BLOCK]
+        for slot in range(len(weights)):
+            weights[slot] *= block[_FACTOR]
+    return w.weights[: len(w.ancestors)]
 
 
 def _by_python(weights: Floats, uniforms: Floats) -> Ints:
     return np.empty(0, np.int64)
 
 
-for _function in (_do_share, _do_all, commit, _is_due, _by_python, *vars(resampling).values()):
+for _function in (
+    _offspring_before,
+    _spread,
+    _on_one_scale,
+    _do_share,
+    _do_all,
+    commit,
+    _is_due,
+    _by_python,
+    *vars(resampling).values(),
+):
     if inspect.isfunction(_function):
         register_jitable(forceinline=True)(_function)
 
@@ -135,7 +182,8 @@ for _function in (_do_share, _do_all, commit, _is_due, _by_python, *vars(resampl
 @functools.cache
 def driver(resampler: Resampler | None) -> Callable[..., int]:
     """For a built-in scheme, or for None, which returns to Python to have ancestors drawn."""
-    draw = resampler or _by_python
+    in_blocks = resampler is resampling.systematic
+    draw = _by_python if in_blocks or not resampler else resampler
     # numba's cache notices changes to this file and to closures, so other source goes in one.
     version = inspect.getsource(resampling) + inspect.getsource(commit) + repr([*Field, *Status])
 
@@ -157,9 +205,12 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
                 or not _is_due(threshold, control[Field.ROUNDS.value], w)
             ):
                 following += 1
+            elif stage == DECIDE and in_blocks:
+                call(w.draw_uniforms, control[Field.STREAMS.value], 1, w.uniforms.ctypes.data, 0)
+                _do_all(SPREAD, controls, w)
             elif stage == DECIDE:
                 call(w.draw_uniforms, control[Field.STREAMS.value], size, w.uniforms.ctypes.data, 0)
-                drawn = draw(w.weights[:size], w.uniforms[:size])
+                drawn = draw(_on_one_scale(w), w.uniforms[:size])
                 if len(drawn) == 0:
                     control[Field.STAGE.value] = following
                     return Status.RESAMPLE.value

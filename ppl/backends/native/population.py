@@ -40,7 +40,7 @@ from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
 _STATIONS_KEPT = 1_000
-_MANY, _SHORT_TEXT = 500, 300_000
+_MANY, _SHORT_TEXT = 80, 300_000
 
 
 def _widest_program(prepared: Prepared, plan: Plan) -> Bound:
@@ -276,7 +276,7 @@ class Native(Population):
             uniforms,
             np.empty(size, np.int64),
             aligned(-(-size // BLOCK), 8).view(np.float64),
-            np.zeros(2),
+            np.zeros(3),
             np.zeros(most),
             self._advance.address,
             passes.weigh().address,

@@ -59,6 +59,8 @@ def binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value)
             "Use floats, ints or arrays."
         )
     a, b = e.number(left), e.number(right)
+    if op in COMPARISONS and a.positive and b.literal == 0:
+        return like(e.code.literal(op(1, 0)), a, b)
     if op in COMPARISONS:
         return like(COMPARISONS[op](a, b), a, b)
     if op in _BITWISE and "float" not in (a.kind, b.kind):
@@ -75,7 +77,7 @@ def binary(e: Emitter, op: Callable[[Any, Any], Any], left: Value, right: Value)
             e.check(bad, op, left, right)
 
     if op is operator.truediv:
-        check(b.equals(0))
+        check(e.code.literal(False) if b.positive else b.equals(0))
         return like(a / b, a, b)
     inverts = op is operator.pow and (b.literal or 0) < 0 and not by_numpy
     if "float" in (a.kind, b.kind) or inverts:

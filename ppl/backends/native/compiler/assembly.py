@@ -51,6 +51,8 @@ class Scalar:
     """Where in the heap it lies, if it is an input and so never changes."""
     exponent: "Scalar | None" = None
     """What it is the exponential of, if that is known."""
+    positive: bool = False
+    """Whether a check has shown it to be finite and above 0, in the lanes that are running."""
 
     @property
     def typed(self) -> str:
@@ -154,6 +156,14 @@ class Scalar:
         )
         return packed.derive(f"zext i{self.code.lanes} {packed.text} to i64")
 
+    def as_lanes(self) -> "Scalar":
+        """The reverse of `lane_bits`."""
+        packed = self.derive(f"trunc {self.typed} to i{self.code.lanes}")
+        vector = self.code.type_of("bool", True)
+        return self.code.value(
+            "bool", True, f"bitcast i{self.code.lanes} {packed.text} to {vector}"
+        )
+
     def first_lane(self) -> "Scalar":
         """The number of the first lane in which this is true."""
         return self.lane_bits().trailing_zeros()
@@ -163,11 +173,15 @@ class Scalar:
         return count
 
     def reduce(self, name: str) -> "Scalar":
-        start = ["double -0.0"] if name == "fadd" else []
         function = f"llvm.vector.reduce.{name}.{_suffix(self)}"
-        return (
-            self.code.call(function, self.kind, False, *start, self.typed) if self.varying else self
-        )
+        return self.code.call(function, self.kind, False, self.typed) if self.varying else self
+
+    def fold(self, combine: Callable[["Scalar", "Scalar"], "Scalar"]) -> "Scalar":
+        """Combine the lanes in pairs. LLVM would add floats one after another."""
+        lanes, result = self.code.lanes, self
+        for distance in (lanes >> shift for shift in range(1, lanes.bit_length())):
+            result = combine(result, result.shuffled([lane ^ distance for lane in range(lanes)]))
+        return result.lane(0)
 
 
 def _suffix(value: Scalar) -> str:
@@ -445,7 +459,25 @@ class Code:
             inner.declarations, inner._subroutines = self.declarations, self._subroutines
             inner.end(f"ret {emit(Scalar(inner, 'float', x.varying, '%x')).typed}")
             self._subroutines[name] = inner._definition(f"internal {type} {name}({type} %x) #1")
-        return x.derive(f"call {type} {name}({x.typed})")
+        return self.remembered([x], lambda: x.derive(f"call {type} {name}({x.typed})"))
+
+    def remembered(self, operands: Sequence[Scalar], compute: Callable[[], Scalar]) -> Scalar:
+        """A pure function of floats. If all lanes share them, the next batch most likely will."""
+        if self.lanes == 1 or any(x.varying or x.literal is not None for x in operands):
+            return compute()
+        known, result = (
+            self.variable("bool", False, reset=False),
+            self.variable("float", False, reset=False),
+        )
+        last, same = [self.variable("int", False, reset=False) for _ in operands], known.get()
+        for kept, x in zip(last, operands):
+            same &= kept.get().equals(x.bits())
+        with self.only_if(~same):
+            result.set(compute())
+            known.set(True)
+            for kept, x in zip(last, operands):
+                kept.set(x.bits())
+        return result.get()
 
     def _definition(self, header: str) -> str:
         return "\n".join([f"define {header} {{", *self.entry, *self.lines, "}"])

@@ -114,6 +114,7 @@ def construct(e: Emitter, cls: type[Family[Any]], given: dict[str, Value]) -> Va
                 heap.each_index(e, sizes, lambda index: _check_valid(e, at(index)[0]))
                 return dist
             _check_valid(e, dist)
+            dist = _with_signs(dist)
             return (
                 dist
                 if cls.prepare is Family.prepare
@@ -121,6 +122,18 @@ def construct(e: Emitter, cls: type[Family[Any]], given: dict[str, Value]) -> Va
             )
 
     return e.split(make, *given.values()) if issubclass(cls, Elementwise) else make(*given.values())
+
+
+def _with_signs(dist: Struct) -> Struct:
+    """Note the parameters that have been found positive, which spares the densities' checks."""
+    domains = getattr(dist.cls, "domains", {})
+    parts = (
+        attrs.evolve(part, positive=True)
+        if isinstance(part, Scalar) and name in domains and domains[name].low > 0
+        else part
+        for name, part in zip(dist.keys, dist.parts)
+    )
+    return attrs.evolve(dist, parts=tuple(parts))
 
 
 def _check_components(cls: type, inner: Value | None) -> None:

@@ -119,13 +119,20 @@ _LOG_WEIGHTS: dict[str, Any] = {
 
 def weigh(e: Emitter, log_weight: Scalar) -> None:
     state, log_weight = e.state, log_weight.to("float")
-    ordinary, dead = abs(log_weight) < HUGE, log_weight.equals(-math.inf)
+    lanes, added = e.code.variable("bool", True), e.code.variable("float", True)
+    lanes.set(e.mask)
+    added.set(log_weight)
+    ordinary = abs(log_weight) < HUGE
     with e.code.only_if((e.mask & ~ordinary).any(), rare=True):
         e.check(~(log_weight < math.inf), checked_log_weight, log_weight)
+        dead = log_weight.equals(-math.inf)
         state.huge_weight.set(state.huge_weight.get() + log_weight, e.mask & ~ordinary & ~dead)
+        state.any_huge.set(True)
         state.kill(dead)
-    state.log_weight.set(state.log_weight.get() + log_weight, e.mask & ordinary)
-    e.mask = e.mask & ~dead
+        lanes.set(e.mask & ~dead)
+        added.set(ordinary.choose(log_weight, 0.0))
+    e.mask = lanes.get()
+    state.log_weight.set(state.log_weight.get() + added.get(), e.mask)
     e.stack[-1].stop_unless_any()
 
 

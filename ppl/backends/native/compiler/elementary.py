@@ -28,12 +28,32 @@ def _fused(a: Scalar, b: Operand, c: Operand) -> Scalar:
 
 
 def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    """By Estrin's scheme, whose steps do not wait for each other as Horner's do."""
-    terms: list[Operand] = list(reversed(coefficients))
-    while len(terms) > 1:
-        paired = [_fused(x, high, low) for low, high in zip(terms[::2], terms[1::2])]
-        terms, x = [*paired, *terms[2 * len(paired) :]], x * x
-    return x.code.operand(terms[0])
+    """In several chains of Horner's rule, enough to keep the processor busy, and no more.
+
+    Many lanes are independent work already, and more chains would only run out of registers.
+    """
+    chains = max(64 // max(x.code.lanes, 8), 2)
+    powers = [x]
+    while len(powers) < chains.bit_length():
+        powers.append(powers[-1] * powers[-1])
+
+    def chain(terms: Sequence[float]) -> Operand:
+        total: Operand = terms[-1]
+        for term in reversed(terms[:-1]):
+            total = _fused(powers[-1], total, term)
+        return total
+
+    rising = coefficients[::-1]
+    sums = [chain(rising[first::chains]) for first in range(min(chains, len(rising)))]
+    for power in powers[:-1]:
+        paired = [_fused(power, high, low) for low, high in zip(sums[::2], sums[1::2])]
+        sums = [*paired, *sums[2 * len(paired) :]]
+    return x.code.operand(sums[0])
+
+
+def is_tame(x: Scalar) -> Scalar:
+    """Whether its exponential is far from overflow and from the subnormal numbers."""
+    return abs(x) < 700.0
 
 
 def exp(x: Scalar) -> Scalar:
@@ -43,16 +63,19 @@ def exp(x: Scalar) -> Scalar:
 
 
 def _exp(x: Scalar) -> Scalar:
-    x = (x > 710.0).choose(710.0, x)
-    x = (x < -746.0).choose(-746.0, x)
     shifted = _fused(x, 1 / math.log(2), _ROUNDER)
     whole = shifted - _ROUNDER
     rest = _fused(whole, -_LN2_LOW, _fused(whole, -_LN2_HIGH, x))
-    # The power of two is applied in two halves, so that subnormal results come out right.
-    biased = shifted.bits() - (_ROUNDER_BITS - 2046)
-    half = biased >> 1
     mantissa = 1.0 + _fused(rest * rest, _polynomial(rest, EXP), rest)
-    return mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
+    result = x.code.variable("float", x.varying)
+    result.set((mantissa.bits() + (shifted.bits() << 52)).bits("float"))
+    with x.code.only_if((~is_tame(x)).any(), rare=True):
+        # The power of two is applied in two halves, so that subnormal results come out right.
+        biased = shifted.bits() - (_ROUNDER_BITS - 2046)
+        half = biased >> 1
+        scaled = mantissa * (half << 52).bits("float") * ((biased - half) << 52).bits("float")
+        result.set((x > 710.0).choose(math.inf, (x < -746.0).choose(0.0, scaled)))
+    return result.get()
 
 
 def weight(x: Scalar) -> Scalar:
@@ -84,7 +107,7 @@ def log(x: Scalar) -> Scalar:
     """Scales and rates are often exponentials, whose logs are known unless they left the range."""
     if x.exponent is None or x.exponent.varying != x.varying:
         return x.code.subroutine(_log, x)
-    result, in_range = x.code.variable("float", x.varying), abs(x.exponent) < 700.0
+    result, in_range = x.code.variable("float", x.varying), is_tame(x.exponent)
     result.set(x.exponent)
     with x.code.only_if((~in_range).any(), rare=True):
         result.set(in_range.choose(x.exponent, x.code.subroutine(_log, x)))
@@ -181,7 +204,7 @@ def from_library(name: str, mask: Scalar, *operands: Scalar) -> Scalar:
         return result
 
     if not values[0].varying:
-        return call(values)
+        return code.remembered(values, lambda: call(values))
     # Lanes are picked through memory, which is quicker than by a register with a varying index.
     buffers = [code.variable("float", True, reset=False) for _ in values]
     for buffer, value in zip(buffers, values):

@@ -124,8 +124,11 @@ def _from_math(function: Any, name: str) -> Compute:
             raise Unsupported(f"math.{name}() is not compiled with {len(args)} arguments.")
         xs = [e.number(arithmetic.as_float_if_fraction(arg)).to("float") for arg in args]
         result = arithmetic.function(e, name, *xs)
+        if name == "log" and xs[0].positive:
+            return result
+        doubtful = ~(elementary.is_tame(xs[0]) if name == "exp" else arithmetic.is_finite(result))
         # Python raises for a NaN that it was not given, and for an infinity from finite numbers.
-        with e.narrowed((e.mask & ~arithmetic.is_finite(result)).any()):
+        with e.narrowed((e.mask & doubtful).any()):
             given_nan = functools.reduce(operator.or_, (x.differs(x) for x in xs))
             finite = functools.reduce(operator.and_, map(arithmetic.is_finite, xs))
             e.check(

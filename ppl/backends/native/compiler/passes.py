@@ -2,13 +2,11 @@
 
 import functools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+import operator
 
 from ppl.backends.native.compiler import elementary
 from ppl.backends.native.compiler.assembly import Code, Scalar
 from ppl.backends.native.compiler.jit import Function, function_for
-from ppl.backends.native.control import LANES
 from ppl.numerics.streams import INCREMENT
 
 _ARITY = 4
@@ -24,16 +22,8 @@ def _finished(code: Code) -> Function:
     return function_for(code.function(f"i64 @run({header})"), "run", _ARITY)
 
 
-@contextmanager
-def _each_row(code: Code, count: Scalar) -> Iterator[Scalar]:
-    position, head, done = code.variable("int", False), code.name(), code.name()
-    position.set(0)
-    code.start(head)
-    code.jump_if(position.get() >= count, done)
-    yield position.get()
-    position.set(position.get() + LANES)
-    code.jump(head)
-    code.start(done)
+def _larger(first: Scalar, second: Scalar) -> Scalar:
+    return (first > second).choose(first, second)
 
 
 @functools.cache
@@ -46,17 +36,17 @@ def weigh() -> Function:
     logs, count, weights, summary = _parameters(code)
     top, total, squares = (code.variable("float", True, reset=False) for _ in range(3))
     top.set(-math.inf)
-    with _each_row(code, count) as position:
+    with code.each_row(count) as position:
         row = code.load(logs, position, row=True).bits("float")
-        top.set((row > top.get()).choose(row, top.get()))
-    scale = top.get().reduce("fmax")
-    with _each_row(code, count) as position:
+        top.set(_larger(row, top.get()))
+    scale = top.get().fold(_larger)
+    with code.each_row(count) as position:
         row = elementary.weight(code.load(logs, position, row=True).bits("float") - scale)
         code.store(weights, position, row)
         total.set(total.get() + row)
         squares.set(squares.get() + row * row)
     for index, result in enumerate(
-        (scale, total.get().reduce("fadd"), squares.get().reduce("fadd"))
+        (scale, total.get().fold(operator.add), squares.get().fold(operator.add))
     ):
         code.store(summary, index, result)
     return _finished(code)
@@ -69,7 +59,7 @@ def uniforms() -> Function:
     stream, count, output, _ = _parameters(code)
     code.store(stream, 0, state := code.load(stream, 0) + INCREMENT)
     start = elementary.mix(elementary.mix(state) >> 12)
-    with _each_row(code, count) as position:
+    with code.each_row(count) as position:
         counters = start + (position + code.lane_numbers + 1) * INCREMENT
         code.store(output, position, elementary.to_unit(elementary.mix(counters)))
     return _finished(code)

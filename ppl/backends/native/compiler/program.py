@@ -106,7 +106,7 @@ def _emit(e: Emitter, m: Model[Any, Any]) -> None:
     code.jump_if(state.position.get() >= e.setting(Field.STOP), "leave")
     code.line("RESETS")
     state.floor.set(e.setting(Field.CAPACITY))
-    e.mask = (allowed.get() >> code.lane_numbers & 1).to("bool")
+    e.mask = allowed.get().as_lanes()
     allowed.set(-1)
     state.open_batch()
     state.pending.set(e.mask)

@@ -62,6 +62,7 @@ class State:
             code.variable("float", True),
             code.variable("float", True),
         )
+        self.any_huge = code.variable("bool", False)
         self.records, self._seen = Cell(e, "records"), Cell(e, "seen")
         self.stops: dict[int, Stop] = {}
         self.resumes: dict[int, str] = {}
@@ -212,7 +213,10 @@ class State:
             self.write(self._column(LABELS), e.code.literal(label))
         self.write(e.setting(Field.STREAMS), self.stream.get())
         self.write(e.setting(Field.LOG_WEIGHTS), self.log_weight.get())
-        with e.code.only_if((e.mask & self.huge_weight.get().differs(0.0)).any(), rare=True):
+        with (
+            e.code.only_if(self.any_huge.get(), rare=True),
+            e.narrowed(self.huge_weight.get().differs(0.0)),
+        ):
             total = self.read(e.setting(Field.HUGE_WEIGHTS)).bits("float") + self.huge_weight.get()
             self.write(e.setting(Field.HUGE_WEIGHTS), total, keep_others=True)
             e.report(Field.HAS_HUGE, 1)

@@ -269,7 +269,7 @@ class Steps(State):
         e = self.e
         potential = self.log_weight.get() + self.huge_weight.get()
         self.log_weight.set(e.mask.choose(potential, -math.inf))
-        self.huge_weight.set(0.0)
+        self.any_huge.set(False)
         with e.code.only_if(self._is(WEIGH)):
             backward = (potential + self._past.get()) + self._log_drawn.get()
             self.write(self._word(fields.BACKWARD_WEIGHTS), e.mask.choose(backward, -math.inf))
