@@ -33,7 +33,7 @@ class Executor:
         self.population, self._progress = population, progress
         self._check = check  # run ever less often, to stop early a model that breaks the rules
         self._next_check = 1
-        self._scouted = len(population) < _SCOUT_FOR_PARTICLES
+        self._scouted = len(population) < _SCOUT_FOR_PARTICLES or not population.may_not_end
         self._queue: _Queue | None = None
 
     def run(self, operations: tuple[Operation, ...]) -> None:
@@ -82,8 +82,7 @@ class Executor:
         if rounds >= _SCOUT_AFTER_ROUNDS and not self._scouted:
             self._scouted = True
             try:
-                if (scout := self.population.scout()) is not None:
-                    Executor(scout).run(())
+                Executor(self.population.scout()).run(())
             except StepLimit:
                 raise
             except Exception:

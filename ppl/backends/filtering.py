@@ -124,7 +124,7 @@ def _steps(
         if (sources := executor.resample_all(resample)) is not None:
             latest.copy(sources)
             resampled = True
-        population.ess_by_step.clear()
+        del population.ess_by_step[:]
         if count % _EARLY_STEPS == 0 and population.backend == "python":
             for tape in tapes:
                 tape.drop_consumed()

@@ -1,6 +1,7 @@
 """A pipeline of built-in steps, as a flat list of operations on one population."""
 
 import enum
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -65,7 +66,7 @@ Operation: TypeAlias = Resample | Move | Advance | Align | Loop
 FINISH = Loop((Advance(),), None)
 
 
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Plan:
     particles: int
     operations: tuple[Operation, ...]
@@ -73,15 +74,15 @@ class Plan:
     weighted: bool = True
     """False to ignore scores and proposals, and so draw from the prior."""
 
-    @property
+    @functools.cached_property
     def resamples(self) -> bool:
         return _resamples(self.operations)
 
-    @property
+    @functools.cached_property
     def moves(self) -> bool:
         return _moves(self.operations)
 
-    @property
+    @functools.cached_property
     def largest(self) -> int:
         """About the most particles that there will be."""
         counts = (
@@ -118,6 +119,18 @@ def _moves(operations: tuple[Operation, ...]) -> bool:
 
 
 def plan_of(pipeline: stack.InferenceTransformation[Any, Any]) -> Plan:
+    """The last is kept, since finding it takes a good part of a small filter's time."""
+    last = _last_planned[:]
+    if not last or last[0] is not pipeline:
+        last = _last_planned[:] = [pipeline, _planned(pipeline)]
+    plan: Plan = last[1]
+    return plan
+
+
+_last_planned: list[Any] = []
+
+
+def _planned(pipeline: stack.InferenceTransformation[Any, Any]) -> Plan:
     pop, source = stack.Pop(stack.Sampler()), pipeline.source
     suspended = type(source) is stack.Sus
     if (source.inner if suspended else source) not in (pop, stack.Trace(pop)):

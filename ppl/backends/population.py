@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Callable, Container, Iterable
 
 import numpy as np
@@ -29,11 +30,12 @@ class Population(ABC):
     extinction: Line | None = None
     """Where a particle last lost its weight."""
     rounds = 0
+    may_not_end = True
     last_ess: float | None = None
     """The effective size just before the whole population was last resampled."""
 
     def __init__(self) -> None:
-        self.ess_by_step: list[float] = []
+        self.ess_by_step = array("d")
         """The effective size wherever resampling was considered."""
 
     def __len__(self) -> int:
@@ -98,5 +100,5 @@ class Population(ABC):
         """These particles' visits so far, to be read at once. All particles then forget theirs."""
 
     @abstractmethod
-    def scout(self) -> "Population | None":
-        """One separate particle, unless the model is sure to end."""
+    def scout(self) -> "Population":
+        """One separate particle."""

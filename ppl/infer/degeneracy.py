@@ -20,12 +20,12 @@ from ppl.errors import InferenceWarning, user_line
 from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.arrays import Ints
-from ppl.numerics.resampling import systematic
 from ppl.numerics.weights import effective_size, scaled
 from ppl.results.collapse import FEW_DRAWS, origins_from_ties
 from ppl.results.columns import leaves, pack
 
 _SAMPLE = 256  # particles to read, which keeps the cost apart from the population's size
+_GRID = (np.arange(_SAMPLE) + 0.5) / _SAMPLE
 _LEAST_LOSS = 20  # a small population is not a collapsed one
 _MOST_QUANTITIES = 16
 _PRIOR_RUNS = 12
@@ -59,7 +59,8 @@ def _problem(particles: Particles, prepared: Prepared) -> str | None:
 
 def _collapsed(particles: Particles, prepared: Prepared, few: float) -> Iterator[tuple[str, float]]:
     """The early states of a healthy filter collapse too, so only lasting values count."""
-    chosen = systematic(scaled(particles.log_weights)[0], np.full(_SAMPLE, 0.5))
+    edges = scaled(particles.log_weights)[0].cumsum()
+    chosen = edges.searchsorted(_GRID * edges[-1])
     part = particles.part(chosen) if particles.part else particles
     picks = np.arange(_SAMPLE) if particles.part else chosen
     backend: Backend = "replay" if particles.backend == "replay" else "python"
@@ -71,6 +72,9 @@ def _collapsed(particles: Particles, prepared: Prepared, few: float) -> Iterator
             if size < few and not is_forgotten(prepared, name):
                 yield repr(name), size
     for label, numbers in _numbers(part.values()).items():
+        ordered, copies = np.sort(numbers[picks]), int(_SAMPLE / few)
+        if not (ordered[copies:] == ordered[:-copies]).any():  # with no more, the size is enough
+            continue
         origins = origins_from_ties(numbers[picks])
         size = math.inf if origins is None else _size(origins)
         if size < few and _is_continuous(prepared, label, backend):

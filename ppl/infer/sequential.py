@@ -1,5 +1,6 @@
 """Sequential Monte Carlo."""
 
+import functools
 from typing import Any, TypeVar
 
 from ppl.backends.attempts import Backend
@@ -20,6 +21,18 @@ from ppl.stack import (
 from ppl.stack.transformation import checked_count
 
 A = TypeVar("A")
+
+
+def _filter(
+    particles: int, scheme: str | Resampler, ess_threshold: float
+) -> InferenceTransformation[Any, Pop[Sampler]]:
+    pop = Pop(Sampler())
+    sus = Sus(pop, aligned=True)
+    step = sus.align(pop.resample(scheme=scheme, ess_threshold=ess_threshold))
+    return sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
+
+
+_kept_filter = functools.lru_cache(maxsize=16, typed=True)(_filter)
 
 
 def smc(
@@ -52,10 +65,11 @@ def smc(
     elif window is not None:
         raise ValueError("window confines the moves, but there are none. Pass moves=1 or more.")
     else:
-        pop = Pop(Sampler())
-        sus = Sus(pop, aligned=True)
-        step = sus.align(pop.resample(scheme=resampling, ess_threshold=ess_threshold))
-        pipeline = sus.tmap_first(pop.spawn(particles)) >> until_done(step) >> sus.finish()
+        plain = isinstance(resampling, str) and {type(particles), type(ess_threshold)} <= {
+            int,
+            float,
+        }
+        pipeline = (_kept_filter if plain else _filter)(particles, resampling, ess_threshold)
     return run(
         pipeline,
         m,

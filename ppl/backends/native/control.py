@@ -81,7 +81,7 @@ class Workspace(NamedTuple):
     ancestors: Ints
     sums: Floats
     """For each block: the log of its scale, its total weight, and the total of the squares. If
-    resampling is due, also the factor that brings it to a common scale, and the weight before it."""
+    resampling is due, also the factor that brings it to one scale, and the weight before it."""
     summary: Floats
     """At the last resampling: each offspring's log weight, the effective size, and the total."""
     sizes: Floats

@@ -1,6 +1,10 @@
 """Memory for machine code: aligned arrays, and the heap, which is collected or grown."""
 
+import ctypes
+import functools
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,15 +15,21 @@ from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.control import MOST_LANES, Field
 from ppl.numerics.arrays import Ints
 
+_NO_BYTES = ctypes.c_char * 0
 _LEAST_ROOM = 1 << 16
 _ROOM_PER_PARTICLE = 48
 _ROOM_PER_LIVE_WORD = 4  # so that collecting costs a fraction of allocating
 
 
+def address_of(memory: Any) -> int:
+    """Of a writable, contiguous buffer. numpy's own way takes several times as long."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(memory))
+
+
 def aligned(*shape: int) -> Ints:
     """Zeros that start on a cache line, so that no vector straddles two."""
     words = np.zeros(math.prod(shape) + 8, np.int64)
-    start = -words.ctypes.data % 64 // 8
+    start = -address_of(words) % 64 // 8
     return words[start : start + len(words) - 8].reshape(shape)
 
 
@@ -27,6 +37,7 @@ def padded(size: int, lanes: int = MOST_LANES) -> int:
     return -(-size // lanes) * lanes
 
 
+@functools.lru_cache(maxsize=64)
 def reference_layouts(program: Program) -> tuple[Ints, NDArray[np.bool_]]:
     """By kind of block: how many words repeat in it, or 0 if none is a reference; and which are."""
     layouts = [[slot.kind == "ref" for slot in slots(shape)] for _, shape in program.layouts]
@@ -42,12 +53,19 @@ class Heap:
         self._control, self._fixed = control, len(inputs)
         self._spare: Ints | None = None
         self._stuck_at: tuple[int, int] | None = None
-        self._periods, self._references = reference_layouts(program)
+        self._program = program
         self.words = inputs
         control[Field.TOP] = self._fixed
         self._resize(
             self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(program.layouts)
         )
+
+    def clear(self, inputs: Mapping[int, int]) -> None:
+        """Drop every block, and change these words of the inputs."""
+        self._spare = self._stuck_at = None
+        for position, word in inputs.items():
+            self.words[position] = word
+        self._control[Field.TOP], self._control[Field.CAPACITY] = self._fixed, len(self.words)
 
     def _resize(self, capacity: int) -> None:
         check_memory(16 * capacity, "the particles' arrays, lists and named sites")
@@ -58,7 +76,7 @@ class Heap:
 
     def _use(self, words: Ints) -> None:
         self.words = words
-        self._control[Field.HEAP], self._control[Field.CAPACITY] = words.ctypes.data, len(words)
+        self._control[Field.HEAP], self._control[Field.CAPACITY] = address_of(words), len(words)
 
     def make_room(self, roots: Ints, progress: tuple[int, int], least: int = 0) -> None:
         """Collect, updating the roots in place. Grow too, if that freed little or did not help."""
@@ -68,7 +86,7 @@ class Heap:
         if spare is None:
             spare = np.empty_like(self.words)
             spare[: self._fixed] = self.words[: self._fixed]
-        top = collect(self.words, spare, self._fixed, roots, self._periods, self._references)
+        top = collect(self.words, spare, self._fixed, roots, *reference_layouts(self._program))
         self._spare, self._control[Field.TOP] = self.words, top
         self._use(spare)
         needed = (

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import nullcontext
 
 import numpy as np
@@ -19,15 +19,15 @@ from ppl.backends.native.control import (
     DONE,
     GATHER,
     LANES,
-    MOST_LANES,
+    START,
     Field,
     Status,
     Workspace,
 )
 from ppl.backends.native.decoding import Decoder, rows
 from ppl.backends.native.faults import raise_fault, raise_signal
-from ppl.backends.native.memory import Heap, aligned, padded
-from ppl.backends.native.programs import Bound, bound_program
+from ppl.backends.native.memory import Heap, address_of, aligned, padded
+from ppl.backends.native.programs import WIDEST, bound_program
 from ppl.backends.native.reading import Addresses, sites_of
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Advance, Align, Loop, Operation, Pauses, Plan, Resample
@@ -39,16 +39,27 @@ from ppl.numerics.resampling import SCHEMES, Resampler, checked_ancestors
 from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
-_STATIONS_KEPT = 1_000
-_MANY, _SHORT_TEXT = 80, 300_000
+_STATIONS_KEPT, _MOST_ROUNDS = 1_000, 10_000
+_MANY = 80  # particles, to fill the widest code
 
 
-def _widest_program(prepared: Prepared, plan: Plan) -> Bound:
-    """Short code is bound by latency, which more lanes hide, given particles to fill them."""
-    bound = bound_program(prepared.model, plan.pauses, plan.weighted)
-    if plan.largest >= _MANY and bound.program.lockstep and len(bound.program.text) < _SHORT_TEXT:
-        return bound_program(prepared.model, plan.pauses, plan.weighted, MOST_LANES)
-    return bound
+def _stages(body: tuple[Operation, ...], size: int) -> tuple[Ints, Resample | None] | None:
+    """The fused loop's stages and its one way to resample, if the body has that form."""
+    steps = [
+        step
+        for op in body
+        for step in ([*op.resamples, Advance()] if isinstance(op, Align) else [op])
+    ]
+    resamples = [step for step in steps if isinstance(step, Resample)]
+    fits = all(r == resamples[0] and r.count in (None, size) and r.islands == 1 for r in resamples)
+    if not fits or steps.count(Advance()) != 1 or len(steps) != len(resamples) + 1:
+        return None
+    stages = [
+        stage
+        for step in steps
+        for stage in ([DECIDE, GATHER] if isinstance(step, Resample) else [ADVANCE])
+    ]
+    return np.array(stages), resamples[0] if resamples else None
 
 
 class Native(Population):
@@ -57,8 +68,12 @@ class Native(Population):
     def __init__(self, prepared: Prepared, plan: Plan, stream: Stream) -> None:
         super().__init__()
         self._prepared, self._plan, self._root = prepared, plan, stream
-        program, inputs, self._objects = _widest_program(prepared, plan)
-        self._program, self._advance = program, function_for(program.text)
+        lanes = WIDEST if plan.largest >= _MANY else LANES
+        program, inputs, self._objects = bound_program(
+            prepared.model, plan.pauses, plan.weighted, lanes
+        )
+        self.may_not_end = program.may_not_end
+        self.program, self._advance = program, function_for(program.text)
         # A filter returns to its caller at each step, and would start its threads anew each time.
         steps = 1 if plan.pauses is Pauses.AT_OBSERVATIONS else len(inputs)
         threads = team.thread_count(plan.largest, steps) if program.lockstep else 1
@@ -71,9 +86,10 @@ class Native(Population):
         self._common = aligned(threads + 1, padded(max(shared, 1)))
         self._operands = np.zeros((threads, program.most_operands), np.int64)
         self._streams = np.zeros(0, np.uint64)
-        for own, common, operands in zip(self._controls, self._common[1:], self._operands):
-            own[Field.NEXT_COMMON], own[Field.OPERANDS] = common.ctypes.data, operands.ctypes.data
-        control[Field.COMMON], control[Field.PENDING] = self._common.ctypes.data, -1
+        for thread, own in enumerate(self._controls):
+            own[Field.NEXT_COMMON] = address_of(self._common[thread + 1])
+            own[Field.OPERANDS] = address_of(self._operands[thread])
+        control[Field.COMMON], control[Field.PENDING] = address_of(self._common), -1
         control[Field.MAX_STEPS] = min(prepared.max_steps, 2**62)
         self._allocate(plan.particles)
         self.log_weights[:] = -math.log(plan.particles)
@@ -92,7 +108,7 @@ class Native(Population):
         self.log_weights, self.huge_weights = self._floats[0, :size], self._floats[3, :size]
         if stride > len(self._streams):
             streams = aligned(stride).view(np.uint64)
-            streams[:] = self._root.child_starts(stride)
+            passes.child_starts().call(self._root.start, stride, address_of(streams), 0)
             streams[: len(self._streams)] = self._streams
             self._streams = streams
         control[Field.BANK], control[Field.STRIDE], control[Field.STOP] = 0, stride, size
@@ -103,9 +119,21 @@ class Native(Population):
             Field.HUGE_WEIGHTS: self.huge_weights,
         }
         for field, array in arrays.items():
-            control[field] = array.ctypes.data
+            control[field] = address_of(array)
+        self._work: Workspace | None = None
         if len(self._controls) > 1:
             team.share_particles(self._controls, size)
+
+    def restart(self, inputs: Mapping[int, int]) -> None:
+        """Begin again in lockstep, with these words of the inputs changed. The streams go on."""
+        super().__init__()
+        self.rounds, self.last_ess = 0, None
+        self._heap.clear(inputs)
+        self._banks[:] = self._common[:] = 0  # the collector follows every reference
+        self.log_weights[:], self.huge_weights[:] = -math.log(len(self)), 0.0
+        self._controls[:, Field.LABEL] = START
+        if len(self._controls) > 1:
+            team.share_heap(self._controls)
 
     @property
     def _columns(self) -> Ints:
@@ -114,26 +142,26 @@ class Native(Population):
 
     @property
     def _decoder(self) -> Decoder:
-        return Decoder(self._program, self._heap.words, self._objects)
+        return Decoder(self.program, self._heap.words, self._objects)
 
     def advance(self, slots: Ints | None = None) -> None:
         self.rounds += 1
         control = self._control
-        if not self._program.lockstep:
+        if not self.program.lockstep:
             for group in self._groups(self.alive() if slots is None else slots):
                 listed = np.concatenate([group, np.zeros(LANES, np.int64)])
-                control[Field.SLOTS], control[Field.STOP] = listed.ctypes.data, len(group)
+                control[Field.SLOTS], control[Field.STOP] = address_of(listed), len(group)
                 control[Field.LABEL] = self._columns[LABELS, group[0]]
                 self._run(self._advance_alone)
                 control[Field.POSITION] = 0
         elif control[Field.LABEL] != DONE and len(self._controls) > 1:
-            self._drive([ADVANCE], None, 1)
+            self._drive(np.array([ADVANCE]), None, 1)
         elif control[Field.LABEL] != DONE:
             self._run(self._advance_alone)
             team.commit(self._controls, self._common)
 
     def _advance_alone(self) -> int:
-        status: int = self._advance.call(self._control.ctypes.data)
+        status: int = self._advance.call(address_of(self._control))
         self._control[Field.STATUS] = status
         return status
 
@@ -145,18 +173,18 @@ class Native(Population):
                     raise_signal(control)
                 if control[Field.STATUS] == Status.FAULT:
                     raise_fault(
-                        self._program.faults[control[Field.FAULT]], self._decoder, control, operands
+                        self.program.faults[control[Field.FAULT]], self._decoder, control, operands
                     )
             resample() if status == Status.RESAMPLE and resample else self._make_room()
         for control in self._controls:
             if control[Field.DEATH]:
-                self.extinction = self._program.deaths[control[Field.DEATH] - 1]
+                self.extinction = self.program.deaths[control[Field.DEATH] - 1]
                 control[Field.DEATH] = 0
 
     def _make_room(self) -> None:
         held = [
             self._common[:, i] if common else self._columns[i]
-            for (common, is_ref, _), i in self._program.columns.items()
+            for (common, is_ref, _), i in self.program.columns.items()
             if is_ref
         ]
         roots = np.concatenate([*held, np.zeros(0, np.int64)])
@@ -177,13 +205,13 @@ class Native(Population):
         return [ordered[start:end] for start, end in itertools.pairwise([0, *ends.tolist()])]
 
     def is_paused(self) -> bool:
-        if self._program.lockstep:
+        if self.program.lockstep:
             return bool(self._control[Field.LABEL] != DONE)
         return bool((self._columns[LABELS][self.alive()] != DONE).any())
 
     def waiting(self, slots: Ints) -> Iterable[tuple[Station | None, Ints]]:
-        stops = self._program.stops
-        if self._program.lockstep:
+        stops = self.program.stops
+        if self.program.lockstep:
             label = self._control[Field.LABEL]
             alive = slots[self.log_weights[slots] > -math.inf]
             return [] if label == DONE else [(Station(None, (), stops[label].rejoins), alive)]
@@ -193,7 +221,7 @@ class Native(Population):
     def _station(self, slot: Ints) -> Station:
         label, digest = self._columns[: DIGESTS + 1, slot[0]].tolist()
         if (station := self._stations.get(digest)) is None:
-            places, stop = rows(self._read(label, _SUMMARY, slot))[0], self._program.stops[label]
+            places, stop = rows(self._read(label, _SUMMARY, slot))[0], self.program.stops[label]
             station = self._addresses.station(self._decoder, places, stop.rejoins)
             self._stations[digest] = station
             if len(self._stations) > _STATIONS_KEPT:
@@ -210,7 +238,7 @@ class Native(Population):
 
     def uniforms(self, slot: int, count: int) -> Floats:
         output = np.empty(count + LANES)
-        passes.uniforms().call(self._streams[slot:].ctypes.data, count, output.ctypes.data, 0)
+        passes.uniforms().call(address_of(self._streams[slot:]), count, address_of(output), 0)
         return output[:count]
 
     def ancestors(self, resampler: Resampler, weights: Floats, uniforms: Floats) -> object:
@@ -229,73 +257,57 @@ class Native(Population):
     def set_weights(self, log_weights: Floats, huge_weights: Floats) -> None:
         self.log_weights[:], self.huge_weights[:] = log_weights, huge_weights
 
-    def _stages(self, body: tuple[Operation, ...]) -> tuple[list[int], Resample | None] | None:
-        """The fused loop's stages and its one way to resample, if the body has that form."""
-        steps = [
-            step
-            for op in body
-            for step in ([*op.resamples, Advance()] if isinstance(op, Align) else [op])
-        ]
-        resamples = [step for step in steps if isinstance(step, Resample)]
-        fits = all(
-            r == resamples[0] and r.count in (None, len(self)) and r.islands == 1 for r in resamples
-        )
-        rejoins = any(stop.rejoins for stop in self._program.stops.values())
-        if not fits or rejoins or steps.count(Advance()) != 1 or len(steps) != len(resamples) + 1:
-            return None
-        stages = [
-            stage
-            for step in steps
-            for stage in ([DECIDE, GATHER] if isinstance(step, Resample) else [ADVANCE])
-        ]
-        return stages, resamples[0] if resamples else None
-
     def run_fused(self, loop: Loop, most: int) -> int:
         control = self._control
         if control[Field.HAS_HUGE] and not self.huge_weights.any():  # resampling removed them
             self._controls[:, Field.HAS_HUGE] = 0
         fusable = (
-            self._program.lockstep and control[Field.LABEL] != DONE and not control[Field.HAS_HUGE]
+            self.program.lockstep and control[Field.LABEL] != DONE and not control[Field.HAS_HUGE]
         )
-        if not fusable or not (found := self._stages(loop.body)):
+        if not fusable or self.program.rejoins or not (found := _stages(loop.body, len(self))):
             return 0
-        self.rounds += (done := self._drive(*found, most))
+        self.rounds += (done := self._drive(*found, min(most, _MOST_ROUNDS)))
         return done
 
-    def _drive(self, stages: list[int], resample: Resample | None, most: int) -> int:
-        from ppl.backends.native.driver import driver
-
-        resampler = resample.resampler if resample else SCHEMES["systematic"]
-        size, controls = len(self), self._controls
+    def _workspace(self) -> Workspace:
         log_weights, weights, uniforms, _ = self._floats
-        work = Workspace(
+        return Workspace(
             self._banks,
             self._common,
             log_weights,
             weights,
             uniforms,
-            np.empty(size, np.int64),
-            aligned(-(-size // BLOCK), 8).view(np.float64),
+            np.empty(len(self), np.int64),
+            np.zeros((-(-len(self) // BLOCK), 8)),
             np.zeros(3),
-            np.zeros(most),
+            np.zeros(_MOST_ROUNDS),
             self._advance.address,
             passes.weigh().address,
             passes.uniforms().address,
             team.yield_processor(),
         )
 
+    def _drive(self, stages: Ints, resample: Resample | None, most: int) -> int:
+        from ppl.backends.native.driver import driver
+
+        resampler = resample.resampler if resample else SCHEMES["systematic"]
+        size, controls = len(self), self._controls
+        work = self._work = self._work or self._workspace()
+
         def by_python() -> None:
             drawn = self.ancestors(resampler, work.weights[:size], work.uniforms[:size])
             work.ancestors[:] = checked_ancestors(resampler, drawn, work.weights[:size], size)
 
         drive = driver(resampler if resampler in SCHEMES.values() else None)
-        threshold, order = float(resample.ess_threshold if resample else 0), np.array(stages)
-        self._control[Field.ROUNDS] = self._control[Field.STAGE] = 0
+        threshold = float(resample.ess_threshold if resample else 0)
+        self._control[Field.ROUNDS] = self._control[Field.STAGE] = work.summary[1] = 0
         with team.serving(controls, work) if len(controls) > 1 else nullcontext():
-            self._run(lambda: drive(controls, order, most, threshold, work), by_python)
+            self._run(lambda: drive(controls, stages, most, threshold, work), by_python)
         self.last_ess = work.summary[1] or self.last_ess
-        self.ess_by_step += work.sizes[work.sizes > 0].tolist()
-        return int(self._control[Field.ROUNDS])
+        sizes = work.sizes[: self._control[Field.ROUNDS]]
+        self.ess_by_step.frombytes(sizes[sizes > 0].tobytes())
+        sizes[:] = 0
+        return len(sizes)
 
     def values(self, slots: Ints) -> Column:
         return self._read(DONE, _SUMMARY, slots) if len(slots) else []
@@ -307,17 +319,13 @@ class Native(Population):
 
     def take_sites(self, slots: Ints) -> dict[str, Callable[[], Visits]]:
         # Every stop saves the records first, and so in the same place.
-        place = next((stop.places[0] for stop in self._program.stops.values()), None)
+        place = next((stop.places[0] for stop in self.program.stops.values()), None)
         if place is None or place.common or not len(slots):
             return {}
         lasts = self._columns[place.number][slots]
         self._columns[place.number] = 0
         return sites_of(self._decoder, lasts, ())
 
-    def scout(self) -> Population | None:
+    def scout(self) -> Population:
         plan = Plan(1, (), self._plan.pauses)
-        return (
-            Native(self._prepared, plan, Stream(self._root.start ^ 1))
-            if self._program.may_not_end
-            else None
-        )
+        return Native(self._prepared, plan, Stream(self._root.start ^ 1))

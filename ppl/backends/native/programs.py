@@ -4,13 +4,15 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ppl.backends.native.compiler.program import Program, compile_model
-from ppl.backends.native.control import LANES
+from ppl.backends.native.control import LANES, MOST_LANES
 from ppl.backends.plan import Pauses
 from ppl.errors import NotNative
 from ppl.lang.model import Model
 from ppl.numerics.arrays import Ints
 
-_KEPT_PER_MODEL = 8
+WIDEST = 0
+"""As a number of lanes: the most that suit the model."""
+_KEPT_PER_MODEL, _SHORT_TEXT = 8, 300_000
 _programs: defaultdict[object, list[Program]] = defaultdict(list)
 
 
@@ -26,7 +28,10 @@ def bound_program(m: Model[Any, Any], pauses: Pauses, weighted: bool, lanes: int
     for program in reversed(known):
         if encoded := program.inputs.encode(m):
             return Bound(program, *encoded)
-    program = compile_model(m, pauses, weighted, lanes)
+    program = compile_model(m, pauses, weighted, lanes or MOST_LANES)
+    # Short code in lockstep is bound by latency, which more lanes hide.
+    if lanes == WIDEST and not (program.lockstep and len(program.text) < _SHORT_TEXT):
+        program = bound_program(m, pauses, weighted).program
     known[:] = [*known[1 - _KEPT_PER_MODEL :], program]
     if not (encoded := program.inputs.encode(m)):
         raise NotNative(

@@ -28,7 +28,7 @@ from ppl.backends.native.compiler.values import (
     kind_of,
     within,
 )
-from ppl.backends.native.tables.pinning import pinned
+from ppl.backends.native.tables.pinning import pinned_inputs
 from ppl.backends.population import HUGE
 from ppl.lang.effects import EFFECTS, SCORES
 from ppl.lang.messages import checked_truth
@@ -64,15 +64,7 @@ def perform(e: Emitter, kind: str, args: list[Value], kwargs: dict[str, Value]) 
 
 
 def _pinned_value(e: Emitter, name: Value) -> Value | None:
-    model = e.inputs.shape(e.inputs.MODEL, lambda: None)
-    assert isinstance(model, Struct)
-    function, arguments, _ = model.parts
-    if not (isinstance(function, Const) and function.value is pinned and isinstance(name, Const)):
-        return None
-    assert isinstance(arguments, Struct)
-    values = arguments.parts[0]
-    assert isinstance(values, Struct)
-    shape = dict(zip(values.keys, values.parts)).get(name.value)
+    shape = pinned_inputs(e.inputs).get(name.value) if isinstance(name, Const) else None
     return None if shape is None else e.build(shape, lambda _: e.code.literal(0))
 
 

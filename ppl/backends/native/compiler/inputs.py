@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import struct
 from collections.abc import Callable, Hashable, Iterable
 from fractions import Fraction
 from types import MethodType, SimpleNamespace
@@ -38,6 +39,7 @@ from ppl.numerics.arrays import Ints
 from ppl.numerics.streams import normal_quantile
 
 _SHORT_TUPLE = 8
+_FLOAT = Slot("float")
 _MOST_KEYS = 64
 _KINDS: dict[str, Kind] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
 _ARRAYS = (np.ndarray, np.ma.MaskedArray, np.memmap, Column)
@@ -116,17 +118,19 @@ def _kinds(items: Any) -> set[type]:
     return kinds
 
 
-def _numbers(value: Any) -> np.ndarray[Any, Any] | None:
-    """The value as an array, if it is a full table of machine numbers."""
+def _numbers(value: Any) -> tuple[np.ndarray[Any, Any] | None, bool]:
+    """The value as an array, if it is a full table of machine numbers; and if any is numpy's."""
     if isinstance(value, np.ndarray):
         plain = value.dtype.kind in _KINDS and value.ndim and not np.ma.is_masked(value)
-        return np.asarray(value) if plain else None
+        return np.asarray(value) if plain else None, True
     kinds = _kinds(value)
+    if kinds == {float} and type(value[0]) is float:  # the usual data, which numpy is slower at
+        return np.frombuffer(struct.pack(f"{len(value)}d", *value)), False
     array = np.array(value) if kinds and kinds <= _NUMBERS else None
     exact = array is not None and array.dtype.kind in (
         "bif" if kinds & {float, np.float64} else "bi"
     )
-    return array if exact else None
+    return array if exact else None, bool(kinds - {bool, int, float})
 
 
 def _wraps_early(dtype: np.dtype[Any]) -> bool:
@@ -137,6 +141,7 @@ def _is_listed(value: Any) -> bool:
     return type(value) in (list, tuple) or (type(value) in _ARRAYS and value.ndim > 0)
 
 
+@functools.lru_cache(maxsize=64)
 def array_shape(element: Value | None, cls: type, ndim: int = 1) -> Array:
     lengths = [Slot("int")] * (2 * ndim - 1)
     return Array(
@@ -189,17 +194,22 @@ class Encoder:
         self.link_shapes: dict[type, Value] = {}
         self.objects: dict[int, Any] = {}
         """The object behind each Link, by address."""
-        self._arrays: dict[int, tuple[Any, np.ndarray[Any, Any] | None]] = {}
+        self._arrays: dict[int, tuple[Any, tuple[np.ndarray[Any, Any] | None, bool]]] = {}
         self._seen: dict[int, Any] = {}
         self._addresses: dict[int, int] = {}
         self._blocks: list[Any] = []
         self._unwritten: list[tuple[int, Any]] = []
         self._size = 0
 
-    def _array(self, value: Any) -> np.ndarray[Any, Any] | None:
+    def _array(self, value: Any) -> tuple[np.ndarray[Any, Any] | None, bool]:
         if id(value) not in self._arrays:
             self._arrays[id(value)] = value, _numbers(value)
         return self._arrays[id(value)][1]
+
+    def fits(self, value: Any, shape: Value) -> bool:
+        if isinstance(shape, Const) and shape.value is value:
+            return True
+        return shape == (_FLOAT if type(value) is float else self.shape(value))
 
     def shape(self, value: Any) -> Value:
         while True:
@@ -235,17 +245,18 @@ class Encoder:
             if id(value) not in self._seen:
                 nodes.append(self._seen.setdefault(id(value), value))
             return Link((Slot("ref"),), cls)
-        if struct := self._struct(value, owners, nodes):
-            return struct
+        if fields := self._struct(value, owners, nodes):
+            return fields
         if is_series(value):
             raise Unsupported("this uses a pandas Series that is not an argument. Pass it as one.")
         if not _is_listed(value):
             return Const(value)
         cls = np.ndarray if isinstance(value, np.ndarray) else cls
-        if (array := self._array(value)) is not None:
-            from_numpy = cls is np.ndarray or bool(_kinds(value) - {bool, int, float})
+        array, from_numpy = self._array(value)
+        if array is not None:
             shape = array_shape(Slot(_KINDS[array.dtype.kind], numpy=from_numpy), cls, array.ndim)
-            return attrs.evolve(shape, series=type(value) is Column and value.series is not None)
+            is_labelled = type(value) is Column and value.series is not None
+            return attrs.evolve(shape, series=True) if is_labelled else shape
         shapes = dict.fromkeys(self._shape(item, owners, nodes) for item in value)
         return array_shape(functools.reduce(_merge, shapes, None), cls)
 
@@ -273,8 +284,10 @@ class Encoder:
 
     def _words(self, value: Any, shape: Value | None) -> list[int]:
         match shape:
+            case Const():
+                return []
             case Slot("float"):
-                return [int(np.float64(value).view(np.int64))]
+                return list(struct.unpack("q", struct.pack("d", value)))
             case Slot():
                 return [int(value)]
             case Struct(parts):
@@ -303,7 +316,7 @@ class Encoder:
         return []
 
     def _array_words(self, value: Any, shape: Array) -> list[int]:
-        array = self._array(value) if shape.kind else None
+        array = self._array(value)[0] if shape.kind else None
         if array is None:
             words = [word for item in value for word in self._words(item, shape.element)]
             return [self._place(words, len(words)), len(value)]
@@ -360,7 +373,7 @@ class Inputs:
         shapes = [root.shape for root in self._roots.values()]
         try:
             if (
-                list(map(encoder.shape, values)) != shapes
+                not all(map(encoder.fits, values, shapes))
                 or encoder.link_shapes != self.link_shapes
             ):
                 return None

@@ -53,6 +53,19 @@ def weigh() -> Function:
 
 
 @functools.cache
+def child_starts() -> Function:
+    """(start, count, starts, unused). It is `Stream.child_starts`."""
+    code = Code()
+    start, count, output, _ = _parameters(code)
+    with code.each_row(count) as position:
+        code.store(
+            output, position, elementary.mix(start ^ elementary.mix(position + code.lane_numbers))
+        )
+    code.store(output, 0, start)
+    return _finished(code)
+
+
+@functools.cache
 def uniforms() -> Function:
     """(stream, count, uniforms, unused). It is `Rng.uniforms`, and steps the stream."""
     code = Code()

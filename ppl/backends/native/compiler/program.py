@@ -47,6 +47,10 @@ class Program:
     deaths: list[Line]
 
     @functools.cached_property
+    def rejoins(self) -> bool:
+        return any(stop.rejoins for stop in self.stops.values())
+
+    @functools.cached_property
     def widths(self) -> tuple[int, int]:
         """How many words all particles share, and how many columns there are."""
         shared = sum(common for common, _, _ in self.columns)

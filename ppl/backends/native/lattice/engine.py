@@ -18,12 +18,12 @@ from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.faults import raise_signal
 from ppl.backends.native.lattice import fields, levels, transfer
 from ppl.backends.native.lattice.sweep import sweeps
-from ppl.backends.native.memory import aligned, padded
+from ppl.backends.native.memory import address_of, aligned, padded
 from ppl.backends.native.programs import bound_program
 from ppl.backends.native.reading import sites_of
 from ppl.backends.native.tables import rows
 from ppl.backends.native.tables.comparing import comparison_settings
-from ppl.backends.native.tables.pointers import address_of, reserve
+from ppl.backends.native.tables.pointers import reserve
 from ppl.backends.outcome import Part
 from ppl.backends.plan import Pauses
 from ppl.backends.pooling import detached

@@ -19,13 +19,13 @@ from ppl.backends.native.control import DONE, LANES, Field, Status
 from ppl.backends.native.decoding import Decoder
 from ppl.backends.native.decoding import rows as listed
 from ppl.backends.native.faults import raise_fault, raise_signal
-from ppl.backends.native.memory import Heap
+from ppl.backends.native.memory import Heap, address_of
 from ppl.backends.native.programs import bound_program
 from ppl.backends.native.reading import sites_of
 from ppl.backends.native.tables import primitives, rows
 from ppl.backends.native.tables.comparing import comparison_settings
 from ppl.backends.native.tables.kernels import compiled, specialised
-from ppl.backends.native.tables.pointers import Pointer, address_of, reserve
+from ppl.backends.native.tables.pointers import Pointer, reserve
 from ppl.backends.outcome import Column
 from ppl.backends.plan import Pauses
 from ppl.dist import choosing
@@ -253,7 +253,12 @@ class NativeEngine:
         return listed(self._read(self._columns[LABELS, row], (_VARIABLES, -1, part), [row]))[0]
 
     def name(self, row: int) -> str | None:
-        name: str | None = self._waiting_for(row, 2)
+        label = self._columns[LABELS, row]
+        shape: Any = self._program.stops[label].shape
+        written = shape.parts[_VARIABLES].parts[-1].parts[2]
+        name: str | None = (
+            written.value if isinstance(written, Const) else self._waiting_for(row, 2)
+        )
         return name
 
     def dist(self, row: int) -> Any:
@@ -272,6 +277,13 @@ class NativeEngine:
         shape, columns = self._value_layout(target)
         words = (self._columns[column][[target]] for column in columns)
         return listed(self._decoder.decode(shape, words, 1))[0]
+
+    def word(self, row: int, kind: str) -> int | None:
+        """The choice that led to the row, as it is stored, if it is one number of this kind."""
+        shape = self._program.shapes["choice", self._column(rows.VALUE_SHAPE)[row]]
+        if not (isinstance(shape, Slot) and shape.kind == kind and shape.origin is None):
+            return None
+        return int(self._columns[self._program.columns[rows.value_column(False, 0)], row])
 
     def step_with(self, source: int, target: int, value: Any) -> None:
         dist = self.dist(source)

@@ -6,18 +6,20 @@ estimate of the likelihood will do, so the table takes over whenever this does n
 
 import functools
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl.backends.executor import Executor
+from ppl.backends.native.compiler.values import Slot
 from ppl.backends.native.population import Native
-from ppl.backends.native.programs import bound_program
-from ppl.backends.native.tables.pinning import pinned
-from ppl.backends.outcome import Column, Visits
+from ppl.backends.native.programs import WIDEST, bound_program
+from ppl.backends.native.tables.pinning import pinned, pinned_inputs
+from ppl.backends.outcome import Part
 from ppl.backends.plan import FINISH, Align, Loop, Pauses, Plan, Resample
-from ppl.backends.pooling import joined
+from ppl.backends.pooling import detached, joined_parts
 from ppl.backends.sites import Repeating
 from ppl.backends.size import is_large
 from ppl.errors import BeyondFloats, NotNative
@@ -35,7 +37,22 @@ _FILTER = (Loop((Align((Resample(None, systematic, 0.5),)),), None), FINISH)
 _PAUSES = Pauses.AT_NEEDED_STATIONS
 _NUMBERS = (bool, int, float, np.number, np.bool_, np.ndarray)
 
-Run = tuple[Column, dict[str, Visits]]
+
+class _Filter:
+    """A finished fused filter. Its population may be used again once nothing needs it."""
+
+    def __init__(self, population: Native, place: float, repeating: Repeating) -> None:
+        self.population, self._place, self._repeating = population, place, repeating
+        self.log_weights, self.log_huge = population.relative_weights(slice(None))
+
+    @functools.cached_property
+    def run(self) -> Part:
+        """One of its runs, by weight."""
+        population = self.population
+        slot = systematic(scaled(self.log_weights)[0], np.array([self._place]))
+        return detached(
+            Part(lambda: population.values(slot), population.sites(slot, self._repeating))
+        )
 
 
 class FusedBank(Bank):
@@ -49,8 +66,9 @@ class FusedBank(Bank):
         self._applies = not any(name in self._repeating for name in names)
         self._proven = False
         """Whether a fused run has shown that the compiler pins each parameter."""
-        self._runs: dict[int, Callable[[], Run]] = {}
+        self._runs: dict[int, _Filter] = {}
         """By filter, for those that were fused."""
+        self._populations: deque[Native] = deque(maxlen=2)
 
     @property
     def _fuses(self) -> bool:
@@ -105,56 +123,73 @@ class FusedBank(Bank):
         self._run(marginal.advance, which, TO_THE_END)
 
     def _fuse(self, which: int) -> bool:
-        table, rows, given = self.table, self._sources, self._pinned.model.args[0]
-        for index in range(len(self._names)):
-            name = self._names[table.named[table.site[rows[index]]] - 1]
-            given[name] = self._engine.value(rows[index], rows[index + 1])
-        if not self._proven and not self._suits(given):
+        table = self.table
+        if not self._proven and not self._suits(self._given()):
             return False
-        stream = Stream(int(table.chooser.uniform() * 2**52))
-        population = Native(self._pinned, Plan(self.particles, _FILTER, _PAUSES), stream.child(1))
+        population = self._population()
         Executor(population).run(_FILTER)
-        log_weights, huge = population.relative_weights(slice(None))
-        root = self._filters.root
-        self._filters.log_mean[which] = log_total(log_weights) - table.log_score[root]
-        self._filters.log_huge[which] = huge - table.huge_score[root]
-
-        @functools.cache
-        def run() -> Run:
-            slot = systematic(scaled(log_weights)[0], stream.child(2).uniforms(1))
-            sites = population.sites(slot, self._repeating)
-            return population.values(slot), {name: read() for name, read in sites.items()}
-
+        self._populations.append(population)  # only now, since an error may leave it in any state
+        fused, root = (
+            _Filter(population, table.chooser.uniform(), self._repeating),
+            self._filters.root,
+        )
+        self._filters.log_mean[which] = log_total(fused.log_weights) - table.log_score[root]
+        self._filters.log_huge[which] = fused.log_huge - table.huge_score[root]
         if not self._proven and self._filters.log_mean[which] > -math.inf:
-            sites = run()[1]
-            if not all(np.array_equal(sites[name].flat, [given[name]]) for name in given):
+            sites, given = fused.run.sites, self._given()
+            if not all(np.array_equal(sites[name]().flat, [given[name]]) for name in given):
                 return False
             self._proven = True
-        self._runs[which] = run
+        self._runs[which] = fused
         return True
+
+    def _parameter_rows(self) -> dict[str, tuple[int, int]]:
+        """For each name, the rows before and after its choice."""
+        table, rows = self.table, self._sources
+        return {
+            self._names[table.named[table.site[rows[index]]] - 1]: (rows[index], rows[index + 1])
+            for index in range(len(self._names))
+        }
+
+    def _given(self) -> dict[str, Any]:
+        given: dict[str, Any] = self._pinned.model.args[0]
+        given |= {name: self._engine.value(*rows) for name, rows in self._parameter_rows().items()}
+        return given
+
+    def _population(self) -> Native:
+        """Making one costs as much as running it, so an idle one is used again if it can be."""
+        busy = {id(fused.population) for fused in self._runs.values()}
+        idle = next((p for p in self._populations if id(p) not in busy), None)
+        if idle is not None:
+            self._populations.remove(idle)
+            if len(idle) == self.particles and (words := self._words_for(idle)):
+                idle.restart(words)
+                return idle
+        self._given()
+        stream = Stream(self.table.chooser.rng.key())
+        return Native(self._pinned, Plan(self.particles, _FILTER, _PAUSES), stream.child(1))
+
+    def _words_for(self, population: Native) -> dict[int, int] | None:
+        """The parameters as inputs to its code, if each is one number."""
+        engine: Any = self._engine
+        inputs, words = pinned_inputs(population.program.inputs), {}
+        for name, (_, row) in self._parameter_rows().items():
+            slot = inputs[name]
+            if not isinstance(slot, Slot) or (word := engine.word(row, slot.kind)) is None:
+                return None
+            words[slot.origin or 0] = word
+        return words
 
     def _suits(self, given: dict[str, Any]) -> bool:
         numeric = all(isinstance(value, _NUMBERS) for value in given.values())
-        return numeric and bound_program(self._pinned.model, _PAUSES, True).program.lockstep
+        return numeric and bound_program(self._pinned.model, _PAUSES, True, WIDEST).program.lockstep
 
     def draw(self, filters: Sequence[int]) -> list[Any]:
-        return [self._runs[f]() if f in self._runs else Bank.draw(self, [f])[0] for f in filters]
+        return [self._runs[f].run if f in self._runs else Bank.draw(self, [f])[0] for f in filters]
 
     def results(self, drawn: Sequence[Any]) -> tuple[Callable[[], Any], dict[str, Any]]:
         if all(isinstance(one, int) for one in drawn):
             return super().results(drawn)
-        runs = [self._read(one) if isinstance(one, int) else one for one in drawn]
-        names = dict.fromkeys(name for _, sites in runs for name in sites)
-        return lambda: joined([values for values, _ in runs]), {
-            name: functools.partial(_visits, runs, name, name in self._repeating) for name in names
-        }
-
-    def _read(self, row: int) -> Run:
-        values, sites = super().results([row])
-        return values(), {name: read() for name, read in sites.items()}
-
-
-def _visits(runs: Sequence[Run], name: str, repeats: bool) -> Visits:
-    counts = np.array([len(sites[name].flat) if name in sites else 0 for _, sites in runs])
-    flat = joined([sites[name].flat for _, sites in runs if name in sites])
-    return Visits(flat, counts, repeats, np.arange(len(flat)))
+        read = super().results
+        runs = [detached(Part(*read([one]))) if isinstance(one, int) else one for one in drawn]
+        return joined_parts(runs, [1] * len(runs))

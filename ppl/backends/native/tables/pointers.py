@@ -1,6 +1,5 @@
 """Memories as bare pointers under numba, so that passing one costs no reference count."""
 
-import ctypes
 import mmap
 from contextlib import suppress
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
-_NO_BYTES = ctypes.c_char * 0
+from ppl.backends.native.memory import address_of
 
 
 def reserve(words: int, kind: Literal["q", "d"]) -> Any:
@@ -18,10 +17,6 @@ def reserve(words: int, kind: Literal["q", "d"]) -> Any:
     with suppress(AttributeError, OSError):  # a huge page for each column would be mostly waste
         block.madvise(mmap.MADV_NOHUGEPAGE)
     return memoryview(block).cast(kind)
-
-
-def address_of(memory: memoryview) -> int:
-    return ctypes.addressof(_NO_BYTES.from_buffer(memory))
 
 
 class PointerType(types.CPointer):
