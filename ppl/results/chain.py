@@ -21,6 +21,7 @@ A = TypeVar("A")
 HIGHEST_R_HAT = 1.05
 LOWEST_ESS = 100
 _RARELY_REACHED = 0.1
+_IN_CACHE = 2**14  # numbers at a time, since the diagnostics pass over them often
 
 
 def _with_gaps_ranked(part: Column) -> Column:
@@ -28,6 +29,10 @@ def _with_gaps_ranked(part: Column) -> Column:
     if isinstance(part, np.ndarray) and part.dtype.kind == "f" and (gaps := np.isnan(part)).any():
         return np.where(gaps, np.nanmin(part, initial=0.0) - 1, part)
     return part
+
+
+def _is_one_float(part: Column) -> bool:
+    return isinstance(part, np.ndarray) and part.ndim == 1 and part.dtype.kind == "f"
 
 
 class ChainPosterior(Posterior[A]):
@@ -121,7 +126,11 @@ class ChainPosterior(Posterior[A]):
         ]
 
     def _diagnose(
-        self, diagnostic: Callable[[Floats], Floats], part: Column, sample: Sample
+        self,
+        diagnostic: Callable[[Floats], Floats],
+        part: Column,
+        sample: Sample,
+        rows: tuple[int, ...] = (),
     ) -> Any:
         numbers = np.asarray(distinct(part)[1] if isinstance(part, list) else part, dtype=float)
         if sample.runs is not None:
@@ -132,10 +141,10 @@ class ChainPosterior(Posterior[A]):
 
         def of_block(block: Floats) -> Floats:
             if self.draws < convergence.FEWEST_DRAWS or not block.size:
-                return np.full(block.shape[1], np.nan)
+                return np.full((*rows, block.shape[1]), np.nan)
             return diagnostic(np.ascontiguousarray(block.T).reshape(-1, self.chains, self.draws))
 
-        return by_blocks(of_block, numbers)
+        return by_blocks(of_block, numbers, _IN_CACHE)
 
     def _extremes(self, quantity: Quantity) -> tuple[float, float]:
         r_hat, ess = 1.0, float(len(self.weights))
@@ -143,11 +152,13 @@ class ChainPosterior(Posterior[A]):
         for sample in samples:
             if sample.reach < _RARELY_REACHED:  # the tail of a loop of random length always is
                 break
-            for _, leaf in leaves(sample.values, ""):
-                part = _with_gaps_ranked(leaf)
-                r_hats = self._diagnose(convergence.r_hat, part, sample)
-                r_hat = np.fmax.reduce(r_hats, axis=None, initial=r_hat)
-                ess = np.min(self._diagnose(convergence.bulk_ess, part, sample), initial=ess)
+            parts = [_with_gaps_ranked(leaf) for _, leaf in leaves(sample.values, "")]
+            # A list of many numbers would otherwise pay numpy's overhead for each.
+            floats = [part for part in parts if _is_one_float(part)]
+            others = [part for part in parts if not _is_one_float(part)]
+            for part in [*others, *([np.stack(floats).T] if floats else [])]:
+                r_hats, sizes = self._diagnose(convergence.both, part, sample, (2,))
+                r_hat, ess = np.fmax.reduce(r_hats, None, initial=r_hat), np.min(sizes, initial=ess)
         return r_hat, ess
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from numbers import Real
@@ -67,7 +68,7 @@ def _parts(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _split(column: Column) -> dict[Any, list[Any]] | None:
+def _split(column: Column) -> dict[Any, Column] | None:
     """A column for each part, if every value is the same kind of container with the same parts."""
     first = column[0]
     parts = _parts(first)
@@ -80,7 +81,9 @@ def _split(column: Column) -> dict[Any, list[Any]] | None:
     if isinstance(first, tuple | list | np.ndarray):
         if len(set(map(len, column))) > 1:
             return None
-        return {key: [value[index] for value in column] for index, key in enumerate(parts)}
+        if set(map(type, itertools.chain.from_iterable(column))) == {float}:
+            return dict(zip(parts, np.array(column, float).T))
+        return dict(zip(parts, map(list, zip(*column))))
     return {key: [getattr(value, key) for value in column] for key in parts}
 
 

@@ -30,22 +30,23 @@ def _score_table(size: int) -> Floats:
     return ndtri(levels)
 
 
-def _normal_scores(series: Floats) -> Floats:
-    """Each draw's rank among all chains, ties averaged, as a normal quantile."""
+def _normal_scores(series: Floats) -> tuple[Floats, Floats]:
+    """Each draw's rank among all chains, ties averaged, as a normal quantile; and the medians."""
     # scipy.stats has ranks, but takes a second to import.
     pooled = series.reshape(len(series), -1)
     size = pooled.shape[1]
     order = pooled.argsort(axis=1)
-    ordered = np.take_along_axis(pooled, order, axis=1)
+    order += np.arange(0, pooled.size, size)[:, None]
+    ordered = pooled.take(order)
     starts_tie = np.ones(pooled.shape, bool)
-    starts_tie[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
-    starts = np.flatnonzero(starts_tie)
-    lengths = np.diff(starts, append=pooled.size)
-    ordered_scores = np.repeat(_score_table(size)[2 * (starts % size) + lengths - 1], lengths)
+    np.not_equal(ordered[:, 1:], ordered[:, :-1], out=starts_tie[:, 1:])
+    edges = np.append(np.flatnonzero(starts_tie), pooled.size)
+    # Twice a tie's mean position, less twice its row's start.
+    places = edges[:-1] + edges[1:] - 1 - edges[:-1] // size * (2 * size)
     scores = np.empty(pooled.shape)
-    np.put_along_axis(scores, order, ordered_scores.reshape(pooled.shape), axis=1)
+    scores.ravel()[order.ravel()] = np.repeat(_score_table(size).take(places), np.diff(edges))
     scores[np.isnan(ordered[:, -1])] = np.nan
-    return scores.reshape(series.shape)
+    return scores.reshape(series.shape), (ordered[:, size // 2] + ordered[:, size // 2 - 1]) / 2
 
 
 def _variances(series: Floats) -> tuple[Floats, Floats]:
@@ -55,25 +56,39 @@ def _variances(series: Floats) -> tuple[Floats, Floats]:
     return within, within * (draws - 1) / draws + series.mean(axis=2).var(axis=1, ddof=1)
 
 
-@np.errstate(divide="ignore", invalid="ignore")
 def r_hat(series: Floats) -> Floats:
     """The worse of the figures for location and for spread; NaN for a constant."""
     halves = _split(series)
-    folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
-    within, pooled = _variances(_normal_scores(np.concatenate([halves, folded])))
-    worse: Floats = np.fmax(*np.sqrt(pooled / within).reshape(2, -1))
+    return _r_hat(halves, *_normal_scores(halves))
+
+
+def bulk_ess(series: Floats) -> Floats:
+    return _bulk_ess(_normal_scores(_split(series))[0])
+
+
+def both(series: Floats) -> Floats:
+    """`r_hat` and `bulk_ess` in two rows, ranking the draws only once."""
+    halves = _split(series)
+    scores, medians = _normal_scores(halves)
+    return np.stack([_r_hat(halves, scores, medians), _bulk_ess(scores)])
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _r_hat(halves: Floats, scores: Floats, medians: Floats) -> Floats:
+    folded, _ = _normal_scores(np.abs(halves - medians[:, None, None]))
+    location, spread = (pooled / within for within, pooled in map(_variances, (scores, folded)))
+    worse: Floats = np.sqrt(np.fmax(location, spread))
     return worse
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def bulk_ess(series: Floats) -> Floats:
-    scores = _normal_scores(_split(series))
+def _bulk_ess(scores: Floats) -> Floats:
     _, chains, draws = scores.shape
     size = chains * draws
     within, pooled = _variances(scores)
     padded = 1 << (2 * draws - 1).bit_length()
     spectrum = np.fft.rfft(scores - scores.mean(axis=2, keepdims=True), padded)
-    covariance = np.fft.irfft((np.abs(spectrum) ** 2).mean(axis=1))[:, :draws] / draws
+    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :draws] / draws
     correlation = 1 - (within[:, None] - covariance) / pooled[:, None]
     correlation[:, 0] = 1
 

@@ -22,10 +22,10 @@ def normalised(log_weights: Floats) -> Floats:
     return read_only(weights / weights.sum())
 
 
-def by_blocks(statistic: Callable[[Array], Array], values: Array) -> Any:
+def by_blocks(statistic: Callable[[Array], Array], values: Array, size: int = _BLOCK_SIZE) -> Any:
     """Apply a statistic to a few components at a time, to bound its temporary arrays."""
     table = values.reshape(len(values), -1)
-    width = max(8, _BLOCK_SIZE // len(table))
+    width = max(8, size // len(table))
     starts = range(0, max(table.shape[1], 1), width)
     with np.errstate(invalid="ignore"):
         blocks = [statistic(table[:, start : start + width]) for start in starts]

@@ -252,8 +252,8 @@ def test_a_long_model_runs_the_fused_filter_unless_it_cannot_pin_the_site(fused,
     ys, runs, fuse = np.random.default_rng(0).normal(1, 5, 200), [], FusedBank._fuse
     monkeypatch.setattr(FusedBank, "_fuse", lambda *args: runs.append(fuse(*args)) or runs[-1])
     m, name = (long_offset(ys), "offset") if fused else (computed_name(ys, 1), "offset1")
-    post = infer.pmmh(m, [name], 100, draws=1_200, warmup=200, chains=1, seed=1)
-    assert len(runs) > 1_200 if fused else runs == [False]
+    post = infer.pmmh(m, [name], 100, draws=2_400, warmup=200, chains=1, seed=1)
+    assert len(runs) > 2_400 if fused else runs == [False]
     precision = 1 / 0.09 + 4 + 200 / 25.25
     mean = (12 + ys.sum() / 25.25) / precision
     assert_mean(post, name, mean)

@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 from ppl.backends.native.compiler.assembly import Code, Kind, Scalar
 
 _WORD = ir.IntType(64)
+_helpers: Any = cgutils
 _TYPES: dict[Kind, Any] = {"int": types.int64, "float": types.float64}
 
 
@@ -102,13 +103,13 @@ def inlined(emit: Callable[..., Scalar], lanes: int) -> Any:
                 if isinstance(given, types.CPointer)
                 else context.cast(builder, value, given, _TYPES[kind])
                 for value, given, kind in zip(
-                    cgutils.unpack_tuple(builder, args[0]), arguments, kinds
+                    _helpers.unpack_tuple(builder, args[0]), arguments, kinds
                 )
             ]
             form = ir.FunctionType(
                 context.get_value_type(signature.return_type), [v.type for v in values]
             )
-            return builder.call(cgutils.get_or_insert_function(builder.module, form, name), values)
+            return builder.call(_helpers.get_or_insert_function(builder.module, form, name), values)
 
         return _TYPES[result.kind](arguments), generate
 

@@ -230,9 +230,8 @@ class Native(Population):
 
     def _read(self, label: int, part: int, slots: Ints) -> Column:
         def words(at: Place) -> Ints:
-            if at.common:
-                return np.full(len(slots), self._common[0, at.number])
-            return self._columns[at.number].take(slots)
+            column: Ints = self._common[0] if at.common else self._columns[at.number]
+            return np.full(len(slots), column[at.number]) if at.common else column[slots]
 
         return self._decoder.saved(label, [part], len(slots), words)
 

@@ -142,7 +142,7 @@ def _is_listed(value: Any) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def array_shape(element: Value | None, cls: type, ndim: int = 1) -> Array:
+def array_shape(element: Value | None, cls: Any, ndim: int = 1) -> Array:
     lengths = [Slot("int")] * (2 * ndim - 1)
     return Array(
         (Slot("ref"), Const(0), Const(0), *lengths, Const(len(slots(element)))), element, cls
@@ -251,14 +251,16 @@ class Encoder:
             raise Unsupported("this uses a pandas Series that is not an argument. Pass it as one.")
         if not _is_listed(value):
             return Const(value)
-        cls = np.ndarray if isinstance(value, np.ndarray) else cls
+        holder: Any = np.ndarray if isinstance(value, np.ndarray) else cls
         array, from_numpy = self._array(value)
         if array is not None:
-            shape = array_shape(Slot(_KINDS[array.dtype.kind], numpy=from_numpy), cls, array.ndim)
+            shape = array_shape(
+                Slot(_KINDS[array.dtype.kind], numpy=from_numpy), holder, array.ndim
+            )
             is_labelled = type(value) is Column and value.series is not None
             return attrs.evolve(shape, series=True) if is_labelled else shape
         shapes = dict.fromkeys(self._shape(item, owners, nodes) for item in value)
-        return array_shape(functools.reduce(_merge, shapes, None), cls)
+        return array_shape(functools.reduce(_merge, shapes, None), holder)
 
     def _struct(self, value: Any, owners: tuple[type, ...], nodes: list[Any]) -> Struct | None:
         if (fields := _fields(value)) is None:

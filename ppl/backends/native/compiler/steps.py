@@ -156,9 +156,10 @@ class Steps(State):
         self._cursor.set(start + size)
         e.check((size < 1) | (start + size > self._word(fields.LENGTH)), None)
         held = e.code.load(self._word(fields.HELD), start).to("bool")
+        coordinates: Value = NONE
         with numbered(e, number, "take"):
             if form == forms.OPAQUE:
-                value, coordinates = self._take_opaque(number, draw, start, held), NONE
+                value = self._take_opaque(number, draw, start, held)
             else:
                 coordinates = self._take_coordinates(form, draw, start, size, held)
                 if _has_moving_bounds(e, form, dist):  # the same coordinate is then another value

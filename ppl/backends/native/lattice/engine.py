@@ -70,7 +70,7 @@ class LatticeEngine:
         )
         self._held = _memory(aligned(length))
         self._control = self._new_control(inputs, size, stride, prepared.max_steps)
-        self._lattice = levels.Lattice(
+        parts: tuple[Any, ...] = (
             *sweep.codes,
             run.table.chooser,
             size,
@@ -80,6 +80,7 @@ class LatticeEngine:
             *(_memory(aligned(words)) for words in (steps, 1)),
             *(row.data for row in aligned(2, stride).view(float)),
         )
+        self._lattice = levels.Lattice(*parts)
 
     def _new_control(self, inputs: Ints, size: int, stride: int, max_steps: int) -> Ints:
         # Each sweep starts with an empty heap, so it needs no collector.

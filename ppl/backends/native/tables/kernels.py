@@ -22,6 +22,7 @@ from ppl.kernels import chooser, indices, offspring, table
 from ppl.kernels.table import RECORDING
 
 _word: Any = np.int64
+_type_of: Any = typeof
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _known: set[object] = set()
 _specialised: dict[object, Any] = {}
@@ -121,8 +122,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 def specialised(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """As `compiled`, but it takes only arguments of these types, and does not check them."""
     if (key := (function, _outline(arguments))) not in _specialised:
-        type_of: Any = typeof
-        _specialised[key] = compiled(function).compile((type_of(arguments),))
+        _specialised[key] = compiled(function).compile((_type_of(arguments),))
     return _specialised[key]
 
 
@@ -131,5 +131,5 @@ def _outline(value: Any) -> object:
     if isinstance(value, tuple):
         return type(value), *map(_outline, value)
     if isinstance(value, np.ndarray):
-        return typeof(value)
+        return _type_of(value)
     return value.kind if isinstance(value, Pointer) else type(value)
