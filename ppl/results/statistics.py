@@ -43,9 +43,15 @@ def _common_type(values: Array, weights: Array) -> tuple[Array, Array]:
     return values.astype(float, copy=False), weights.astype(float, copy=False)
 
 
+def _weighted(weights: Array, block: Array) -> Array:
+    """Not by `@`, whose threads take milliseconds to wake on a busy machine."""
+    sums: Array = np.einsum("i,ij->j", weights, block)
+    return sums
+
+
 def mean(values: Array, weights: Array) -> Any:
     values, weights = _common_type(values, weights)
-    return by_blocks(lambda block: weights @ block, values)
+    return by_blocks(lambda block: _weighted(weights, block), values)
 
 
 def sd(values: Array, weights: Array) -> Any:
@@ -53,8 +59,8 @@ def sd(values: Array, weights: Array) -> Any:
 
     def of_block(block: Array) -> Array:
         shifted = block - block[weights.argmax()]  # so that a constant has an sd of exactly 0
-        shifted -= weights @ shifted
-        spread: Array = np.sqrt((weights @ (shifted * shifted)).astype(float))
+        shifted -= _weighted(weights, shifted)
+        spread: Array = np.sqrt(_weighted(weights, shifted * shifted).astype(float))
         return spread
 
     return by_blocks(of_block, values)

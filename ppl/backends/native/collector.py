@@ -76,9 +76,11 @@ def follow(heap: Ints, lasts: Ints, wanted: NDArray[np.bool_]) -> tuple[Ints, In
 
 
 @cached_kernel()
-def find_layouts(heap: Ints, lasts: Ints, missing: NDArray[np.bool_]) -> None:
+def find_layouts(
+    heap: Ints, lasts: Ints, missing: NDArray[np.bool_], seen: NDArray[np.bool_]
+) -> None:
     """Clear the entry of each layout that the chains hold, stopping when all are found."""
-    seen, left = np.zeros(len(heap), np.bool_), missing.sum()
+    left = missing.sum()
     for link in lasts:
         while link and left and not seen[link]:
             seen[link] = True

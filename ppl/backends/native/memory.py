@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ppl.backends.limits import check_memory
+from ppl.backends.limits import check_memory, physical_memory
 from ppl.backends.native.compiler.program import Program
 from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.control import MOST_LANES, Field
@@ -54,10 +54,10 @@ class Heap:
         self._spare: Ints | None = None
         self._stuck_at: tuple[int, int] | None = None
         self._program = program
-        self.words = inputs
         control[Field.TOP] = self._fixed
-        self._resize(
-            self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(program.layouts)
+        self._use(
+            inputs,
+            self._fixed + _LEAST_ROOM + _ROOM_PER_PARTICLE * particles * bool(program.layouts),
         )
 
     def clear(self, inputs: Mapping[int, int]) -> None:
@@ -67,32 +67,32 @@ class Heap:
             self.words[position] = word
         self._control[Field.TOP], self._control[Field.CAPACITY] = self._fixed, len(self.words)
 
-    def _resize(self, capacity: int) -> None:
-        check_memory(16 * capacity, "the particles' arrays, lists and named sites")
-        words, top = np.empty(capacity, np.int64), self._control[Field.TOP]
-        words[:top] = self.words[:top]
-        self._spare = None
-        self._use(words)
-
-    def _use(self, words: Ints) -> None:
-        self.words = words
-        self._control[Field.HEAP], self._control[Field.CAPACITY] = address_of(words), len(words)
+    def _use(self, whole: Ints, size: int) -> None:
+        check_memory(16 * size, "the particles' arrays, lists and named sites")
+        if size > len(whole):
+            kept = whole[: self._control[Field.TOP]]
+            whole = np.empty(size, np.int64)
+            whole[: len(kept)] = kept
+        self._whole, self.words = whole, whole[:size]
+        self._control[Field.HEAP], self._control[Field.CAPACITY] = address_of(whole), size
 
     def make_room(self, roots: Ints, progress: tuple[int, int], least: int = 0) -> None:
-        """Collect, updating the roots in place. Grow too, if that freed little or did not help."""
+        """Collect, updating the roots in place. Grow too, if that freed little or did not help.
+
+        There will be `least` words more, so that many roots are not scanned too often.
+        """
         from ppl.backends.native.collector import collect
 
+        size, extra = len(self.words), least + 2 * int(self._control[Field.WANTED])
+        # Memory that is never touched costs nothing, and room to grow saves a second copy.
+        roomy = max(size, min((1 + _ROOM_PER_LIVE_WORD) * size + extra, physical_memory() // 16))
         spare = self._spare
-        if spare is None:
-            spare = np.empty_like(self.words)
+        if spare is None or len(spare) < roomy:
+            spare = np.empty(roomy, np.int64)
             spare[: self._fixed] = self.words[: self._fixed]
         top = collect(self.words, spare, self._fixed, roots, *reference_layouts(self._program))
-        self._spare, self._control[Field.TOP] = self.words, top
-        self._use(spare)
-        needed = (
-            top + _ROOM_PER_LIVE_WORD * (top - self._fixed) + 2 * int(self._control[Field.WANTED])
-        )
-        needed += least  # so that many roots are not scanned too often
-        if needed > len(spare) or progress == self._stuck_at:
-            self._resize(max(needed, 2 * len(spare)))
-        self._stuck_at = progress
+        needed = top + _ROOM_PER_LIVE_WORD * (top - self._fixed) + extra
+        if needed > size or progress == self._stuck_at:
+            size = max(needed, 2 * size)
+        self._spare, self._control[Field.TOP], self._stuck_at = self._whole, top, progress
+        self._use(spare, size)

@@ -28,7 +28,7 @@ def sites_of(
     from ppl.backends.native.collector import find_layouts, follow
 
     missing = is_record.copy()
-    find_layouts(decoder.heap, lasts, missing)
+    find_layouts(decoder.heap, lasts, missing, np.zeros(len(decoder.heap), bool))
     fixed: defaultdict[str, list[int]] = defaultdict(list)
     computed: list[int] = []
     for number in np.flatnonzero(is_record & ~missing).tolist():

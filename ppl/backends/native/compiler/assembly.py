@@ -441,6 +441,14 @@ class Code:
         finally:
             self.start(after)
 
+    def either(self, test: Scalar, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
+        if test.literal is not None:
+            return then() if test.literal else otherwise()
+        for holds, emit in ((test, then), (~test, otherwise)):
+            with self.only_if(holds):
+                emit()
+        return None
+
     @contextmanager
     def each_row(self, count: Scalar) -> Iterator[Scalar]:
         """A loop over where each row of lanes starts, in `count` numbers. There must be some."""

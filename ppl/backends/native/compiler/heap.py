@@ -156,27 +156,41 @@ def new_array(
     return make(e, template, sizes, False)
 
 
-def _address(e: Emitter, array: Array, indexes: Sequence[Scalar]) -> tuple[Scalar, bool]:
-    """Where an element is, and whether the lanes' elements form a row from there."""
+def _address(e: Emitter, array: Array, indexes: Sequence[Scalar]) -> tuple[Scalar, Scalar]:
+    """Where an element is, but for the lanes' spread; and whether they form a row from there.
+
+    A row is far quicker to reach. If a variable holds a fresh array at one time and a kept one at
+    another, only the running code can tell.
+    """
     base, offset, spread = map(e.number, array.parts[:3])
     for index, stride in zip(indexes, strides(e, array)):
         offset = offset + index * stride
     address = base + offset
-    if spread.literal == 1 and not address.varying:
-        return address, True
-    return address + spread * e.code.lane_numbers, False
+    if spread.literal == 0 or not array.kind or is_varying(*indexes):
+        return address, e.code.literal(False)
+    if e.code.lanes == 1:
+        return address, e.code.literal(spread.literal == 1 and not address.varying)
+    is_row = ~spread.differs(1).any()
+    return address, is_row & ~address.differs(address.lane(0)).any() if address.varying else is_row
+
+
+def _by_lane(e: Emitter, array: Array, address: Scalar) -> Scalar:
+    return address + e.number(array.parts[2]) * e.code.lane_numbers
 
 
 def element(e: Emitter, array: Array, indexes: Sequence[Scalar]) -> Value:
     if array.element is None:
         raise Unreachable
-    address, row = _address(e, array, indexes)
-    if not row:
-        return load(e, address, array.element)
-    return e.build(
-        array.element,
-        lambda slot: e.code.load(e.setting(Field.HEAP), address, row=True).bits(slot.kind),
+    heap, (address, is_row) = e.setting(Field.HEAP), _address(e, array, indexes)
+    if is_row.literal is not None and not is_row.literal:
+        return load(e, _by_lane(e, array, address), array.element)
+    word = e.code.variable("int", True, reset=False)
+    e.code.either(
+        is_row,
+        lambda: word.set(e.code.load(heap, address.lane(0), row=True)),
+        lambda: word.set(e.code.load(heap, _by_lane(e, array, address), e.mask)),
     )
+    return e.build(array.element, lambda slot: word.get().bits(slot.kind))
 
 
 def put(
@@ -184,12 +198,13 @@ def put(
 ) -> None:
     """Store an element. In a `fresh` array, lanes that are switched off have nothing to lose."""
     assert array.element
-    address, row = _address(e, array, indexes)
+    heap, (address, is_row) = e.setting(Field.HEAP), _address(e, array, indexes)
     words = flatten(e.code, value, array.element)
-    if row:
-        e.code.store(e.setting(Field.HEAP), address, words[0].spread(), None if fresh else e.mask)
-    else:
-        store_words(e, address, words)
+    e.code.either(
+        is_row,
+        lambda: e.code.store(heap, address.lane(0), words[0].spread(), None if fresh else e.mask),
+        lambda: store_words(e, _by_lane(e, array, address), words),
+    )
 
 
 def each_index(e: Emitter, sizes: Sequence[Scalar], body: Callable[[list[Scalar]], object]) -> None:

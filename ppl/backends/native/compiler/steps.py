@@ -260,10 +260,11 @@ class Steps(State):
                 self.read(self._word(fields.PARENTS)),
                 self._one_batch & (e.code.lanes == ROW),
             )
-            with e.code.only_if(few):
-                word.set(_picked([e.code.load(source, slot) for slot in range(ROW)], parents))
-            with e.code.only_if(~few):
-                word.set(e.code.load(source, parents, e.mask))
+            e.code.either(
+                few,
+                lambda: word.set(_picked([e.code.load(source, i) for i in range(ROW)], parents)),
+                lambda: word.set(e.code.load(source, parents, e.mask)),
+            )
         return word.get()
 
     def _save(self, label: int, summary: Value, variables: Value, rejoins: bool) -> None:
