@@ -367,3 +367,17 @@ def test_booleans_in_a_list_of_ints_are_not_taken_for_indexes():
     with pytest.raises(NotNative, match="could be a mask"):
         infer.importance(applied(masked), 40, backend="native")
     assert set(infer.importance(applied(masked), 2_000, seed=1).values) == {0, 1, -1, 2}
+
+
+def test_a_function_that_all_lanes_share_follows_its_argument():
+    @model
+    def waves(times):
+        total = yield from sample(Normal(0.0, 1.0), "start")
+        for time in times:
+            total += math.cos(time) + math.exp(time) + math.copysign(1.0, math.atan2(time, -1.0))
+        return total
+
+    times = [0.0, -0.0, 1.0, 1.0, 2.0, 0.0]
+    post = infer.prior(waves(times), 100, seed=1, backend="native")
+    expected = sum(math.cos(t) + math.exp(t) + math.copysign(1.0, t) for t in times)
+    np.testing.assert_allclose(post.values - post["start"], expected)

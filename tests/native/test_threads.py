@@ -84,3 +84,23 @@ def test_the_models_loop_uses_vector_instructions():
     text, machine = bound_program(trail(YS), Pauses.AT_SCORES, True).program.text, host_machine()
     assembly = machine.emit_assembly(optimised(text, machine))
     assert "divpd" in assembly or "fdiv\tv" in assembly  # x86 or Arm
+
+
+@model
+def narrow(ys, width):
+    for y in ys:
+        u = yield from sample(Uniform(0, 1), "u")
+        yield from condition(u < width)
+        yield from observe(Normal(u / width, 0.05), y)
+
+
+@pytest.mark.parametrize("width", [1.0, 0.001], ids=["uneven weights", "blocks with no survivor"])
+@pytest.mark.filterwarnings("ignore::ppl.InferenceWarning")
+def test_resampling_by_blocks_is_the_systematic_scheme(use_threads, width):
+    use_threads(3)
+    native, python = (
+        infer.smc(narrow([0.2, 0.9, 0.5], width), 6_000, ess_threshold=1, seed=2, backend=backend)
+        for backend in ("native", "python")
+    )
+    np.testing.assert_allclose(native["u"], python["u"], 1e-12)
+    np.testing.assert_allclose(native.ess_by_step, python.ess_by_step, 1e-9)
