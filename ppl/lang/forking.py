@@ -136,7 +136,7 @@ class Copier:
         is_view = type(value) is np.void and not self.shared.is_inert(value.base)
         if is_view or type(value) is _ORDERED_ITERATOR:
             raise Uncopyable(value)
-        recipe = _recipe(value)
+        recipe = recipe_of(value)
         if isinstance(recipe, str):
             if "<locals>" in getattr(value, "__qualname__", ""):
                 raise Uncopyable(value)
@@ -168,7 +168,8 @@ def quietly(use_recipe: Callable[[Any], Any], value: Any) -> Any:
         return use_recipe(value)
 
 
-def _recipe(value: Any) -> Any:
+def recipe_of(value: Any) -> Any:
+    """How the pickle protocol would rebuild the value."""
     reducer = copyreg.dispatch_table.get(type(value))
     try:
         return reducer(value) if reducer else value.__reduce_ex__(4)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ppl.dist.base import Family
 from ppl.lang.data import Tape
-from ppl.lang.forking import Uncopyable, _recipe, quietly
+from ppl.lang.forking import Uncopyable, quietly, recipe_of
 from ppl.lang.history import History
 from ppl.lang.lowering.source import original_code
 from ppl.lang.sharing import ATOM_BASES, Inert, Shared
@@ -167,7 +167,7 @@ class Fingerprints:
 
     def _object(self, value: Any) -> Key:
         """By the recipe that a fork copies it with."""
-        recipe = quietly(_recipe, value)
+        recipe = quietly(recipe_of, value)
         if isinstance(recipe, str):
             return self._identity(value)
         padded: list[Any] = [*recipe, None, None, None]
