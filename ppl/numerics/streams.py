@@ -22,6 +22,9 @@ LAST_SHIFT = 31
 _MASK = 2**64 - 1
 _SINGLE_DRAWS = 6  # short runs would not repay the cost of a numpy block
 _BLOCK = 128
+# Streams that are made together compute their first blocks together, this many at a time.
+_SIBLINGS = 128
+_SHARED_BLOCKS = (8, 32, 88)
 
 normal_quantile = statistics.NormalDist().inv_cdf
 # The same function without its checks, which cost more than it does.
@@ -42,19 +45,36 @@ def _to_unit(word: Any) -> Any:
     return ((word >> 12) + 0.5) * 2.0**-52
 
 
-def _block(state: int, size: int) -> Floats:
-    counters = np.arange(1, size + 1, dtype=np.uint64) * INCREMENT + state
-    block: Floats = _to_unit(mix(counters))
+def _block(states: int | Words, size: int) -> Floats:
+    """The uniforms after a state, or a row after each in a column. It is `mix`, done in place."""
+    words = np.arange(1, size + 1, dtype=np.uint64) * INCREMENT + states
+    for shift, multiplier in MIXING_ROUNDS:
+        words ^= words >> shift
+        words *= multiplier
+    words ^= words >> LAST_SHIFT
+    block: Floats = _to_unit(words)
     return block
 
 
-def _blocks(state: int) -> Iterator[Iterable[float]]:
-    for _ in range(_SINGLE_DRAWS):
+def _blocks(state: int, singles: int = _SINGLE_DRAWS) -> Iterator[Iterable[float]]:
+    for _ in range(singles):
         state = (state + INCREMENT) & _MASK
         yield (_to_unit(mix(state)),)
     while True:
         yield _block(state, _BLOCK).data
         state = (state + _BLOCK * INCREMENT) & _MASK
+
+
+def _sibling_blocks(starts: Words, shared: list[Any], row: int) -> Iterator[Iterable[float]]:
+    """The first sibling to need a block adds it to `shared`, for all of them."""
+    passed = 0
+    for number, size in enumerate(_SHARED_BLOCKS):
+        if number == len(shared):
+            shared.append(_block(starts[:, None] + (passed * INCREMENT & _MASK), size).ravel().data)
+        yield shared[number][row * size : (row + 1) * size]
+        passed += size
+    del shared
+    yield from _blocks((int(starts[row]) + passed * INCREMENT) & _MASK, singles=0)
 
 
 class Rng:
@@ -82,8 +102,8 @@ class Stream(Rng):
 
     __slots__ = ("_children", "start")
 
-    def __init__(self, start: int) -> None:
-        self.uniform = chain.from_iterable(_blocks(start)).__next__
+    def __init__(self, start: int, blocks: Iterator[Iterable[float]] | None = None) -> None:
+        self.uniform = chain.from_iterable(blocks or _blocks(start)).__next__
         self.start = start
         self._children: dict[int, Stream] = {}
 
@@ -98,6 +118,17 @@ class Stream(Rng):
         if index not in self._children:
             self._children[index] = Stream(mix(self.start ^ mix(index)))
         return self._children[index]
+
+    def children(self, count: int) -> "list[Stream]":
+        """The streams of the first `count` slots, for much less than `child` would charge."""
+        known, all_starts = self._children, self.child_starts(count)
+        for first in range(1, count, _SIBLINGS):
+            starts = all_starts[first : first + _SIBLINGS]
+            shared: list[Any] = []
+            for row, start in enumerate(starts.tolist()):
+                if first + row not in known:
+                    known[first + row] = Stream(start, _sibling_blocks(starts, shared, row))
+        return list(map(self.child, range(count)))
 
     def child_starts(self, count: int) -> Words:
         """The first state of each of `count` slots."""

@@ -68,3 +68,13 @@ def test_the_sampler_chooses_by_probability():
     for index, p in enumerate(chances):
         error = math.sqrt(p * (1 - p) / count)
         assert drawn.count(index) / count == pytest.approx(p, abs=4 * error)
+
+
+def test_children_made_together_draw_what_each_would_alone():
+    together, alone = Stream(2**64 - 5), Stream(2**64 - 5)
+    assert together.child(3).uniform() == alone.child(3).uniform()
+    streams = together.children(300)
+    assert streams == [together.child(slot) for slot in range(300)]
+    for slot in (299, 0, 3, 1, 128, 129):
+        drawn = [streams[slot].uniform() for _ in range(400)]
+        assert drawn == [alone.child(slot).uniform() for _ in range(400)]
