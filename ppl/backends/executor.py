@@ -94,17 +94,19 @@ class Executor:
         if not queue.stations:
             return
         station, group = queue.pop()
-        weights, _ = population.relative_weights(group)
         steps = len(population.ess_by_step)
-        moves = any(isinstance(step, Move) for step in resamples)  # never left to the weights
-        is_idle = station.rejoins and not moves and (weights == weights[0]).all()
+        is_idle = False
+        # Moves are never left to the weights.
+        if station.rejoins and not any(isinstance(step, Move) for step in resamples):
+            weights, _ = population.relative_weights(group)
+            is_idle = bool((weights == weights[0]).all())
         for resample in () if is_idle else resamples:
             if isinstance(resample, Move):
                 population.move(resample, group)
                 continue
-            size = len(population)
+            size = len(group)
             group = self._resample_group(resample, group)
-            if len(population) != size:
+            if len(group) != size:
                 self._queue = None
         # The end of an iteration is no step of its own, and several resamplers make one.
         del population.ess_by_step[steps + (not station.rejoins) :]
@@ -159,14 +161,15 @@ class Executor:
     def _draw(self, resample: Resample, slots: Ints) -> tuple[Ints, float, float] | None:
         """The ancestors' slots and each offspring's log weight, if resampling is due."""
         population, threshold = self.population, resample.ess_threshold
-        log_weights, huge = population.relative_weights(slots)
+        whole = len(slots) == len(population)
+        log_weights, huge = population.relative_weights(slice(None) if whole else slots)
         weights, scale = scaled(log_weights)
         size = effective_size(weights)
         if size:
             population.ess_by_step.append(size)
         if not size or not (threshold == 1 or size < threshold * len(slots)):
             return None
-        if len(slots) == len(population):
+        if whole:
             population.last_ess = size
         count = resample.count or len(slots)
         uniforms = population.uniforms(int(slots[0]) if resample.islands > 1 else 0, count)
@@ -186,15 +189,20 @@ class _Queue:
 
     def add(self, slots: Ints) -> None:
         # The dead are in every group, so these slots hold all of them.
-        self.dead = slots[self.population.log_weights[slots] == -math.inf]
-        for found, members in self.population.waiting(slots):
+        population = self.population
+        self.dead = (
+            [slots[population.log_weights[slots] == -math.inf]] if population.has_dead() else []
+        )
+        for found, members in population.waiting(slots):
             station = found or _NO_STATION
-            if station not in self.groups:
+            if not (group := self.groups.setdefault(station, [])):
                 heapq.heappush(self.stations, station)
-            self.groups.setdefault(station, []).append(members)
+            group.append(members)
+        self._added = slots
 
     def pop(self) -> tuple[Station, Ints]:
         station = heapq.heappop(self.stations)
-        return station, np.sort(
-            np.concatenate([*self.groups.pop(station), self.dead]), kind="stable"
-        )
+        parts = self.groups.pop(station) + self.dead
+        if len(parts) == 1 and parts[0] is self._added:  # they are in order already
+            return station, parts[0]
+        return station, np.sort(np.concatenate(parts), kind="stable")

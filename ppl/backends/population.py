@@ -44,13 +44,16 @@ class Population(ABC):
     def relative_weights(self, slots: Ints | slice) -> tuple[Floats, float]:
         """These particles' log weights, less a huge term common to them; and that term."""
         small, huge = self.log_weights[slots], self.huge_weights[slots]
-        common = float(huge[small > -math.inf].max(initial=-math.inf)) if huge.any() else 0.0
-        return (
-            (small + (huge - common), common) if -math.inf < common and huge.any() else (small, 0.0)
-        )
+        if not np.count_nonzero(huge):
+            return small, 0.0
+        common = float(huge[small > -math.inf].max(initial=-math.inf))
+        return (small + (huge - common), common) if common > -math.inf else (small, 0.0)
 
     def alive(self) -> Ints:
         return np.flatnonzero(self.log_weights > -math.inf)
+
+    def has_dead(self) -> bool:
+        return bool(self.log_weights[self.log_weights.argmin()] == -math.inf)
 
     def set_weights(self, log_weights: Floats, huge_weights: Floats) -> None:
         self.log_weights, self.huge_weights = log_weights, huge_weights
