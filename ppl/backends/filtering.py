@@ -16,8 +16,6 @@ from ppl.backends.population import Population
 from ppl.errors import InferenceWarning, Line, ModelError, NotNative, user_line
 from ppl.lang.data import Tape
 from ppl.lang.effects import observe
-from ppl.lang.execution import Execution
-from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.machine import Machine
 from ppl.lang.prepared import Prepared, own_effects
 from ppl.numerics.arrays import Floats, Ints
@@ -148,17 +146,19 @@ class _Observer(Weigher):
 
 
 class _Observing(Interpreted):
-    def __init__(
-        self, prepared: Prepared, plan: Plan, stream: Stream, backend: str, why: NeedsReplay | None
-    ) -> None:
-        super().__init__(prepared, plan, stream, backend, why)
-        if plan.pauses is Pauses.AT_OBSERVATIONS:
-            self._handler = _Observer(prepared.setting.shared, plan.pauses, stream)
-            if backend == "python":
-                self._handler.aligned, self._resume = True, self._to_observed_station
+    def _handler_type(self) -> type[Weigher]:
+        return _Observer if self._plan.pauses is Pauses.AT_OBSERVATIONS else Weigher
 
-    def _to_observed_station(self, run: Execution, handler: Any) -> None:
-        assert isinstance(run, Machine)
+    def _advance_each(self, pairs: Iterator[tuple[Any, Weigher]]) -> None:
+        if self._plan.pauses is not Pauses.AT_OBSERVATIONS or self.backend != "python":
+            return super()._advance_each(pairs)
+        for run, handler in pairs:
+            handler.aligned, handler.log_weight = True, 0.0
+            if not run.done:
+                self._to_observed_station(run, handler)
+        return None
+
+    def _to_observed_station(self, run: Machine, handler: Any) -> None:
         seen, handler.observed = run.seen, False
         while not (run.done or handler.observed or run.seen > seen):
             run.run(handler)

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,15 @@ from ppl.backends.plan import Pauses, Plan
 from ppl.backends.population import HUGE, Population
 from ppl.backends.progress import SILENT, Progress
 from ppl.backends.sites import sites_of
+from ppl.backends.sweeps.sweeper import Sweeper
+from ppl.backends.sweeps.writer import Mode
 from ppl.dist.base import Dist
 from ppl.dist.sites import as_dist, check_proposal, observed_log_density
 from ppl.errors import InferenceWarning
 from ppl.lang.addresses import Station
-from ppl.lang.execution import Execution
 from ppl.lang.forking import snapshot
 from ppl.lang.lowering.source import NeedsReplay
+from ppl.lang.machine import stand_together
 from ppl.lang.messages import checked_name, checked_truth, log_correction
 from ppl.lang.prepared import Prepared
 from ppl.lang.records import Records
@@ -34,7 +36,10 @@ _SLOW_REPLAY = 200_000  # effects performed again
 
 
 class Weigher:
-    """A Handler that draws from one particle's stream, and adds up its log weight."""
+    """A Handler that draws from one particle's stream, and adds up its log weight.
+
+    `sweeps/shortcuts` does the work of `sample` and `observe` itself, for plain numbers.
+    """
 
     __slots__ = (
         "aligned",
@@ -45,10 +50,18 @@ class Weigher:
         "shared",
         "stopped",
         "stream",
+        "with_huge",
     )
 
-    def __init__(self, shared: Shared, pauses: Pauses, stream: Stream) -> None:
-        self.shared, self.stream = shared, stream
+    def __init__(
+        self,
+        shared: Shared,
+        pauses: Pauses,
+        stream: Stream,
+        with_huge: "set[Weigher] | None" = None,
+    ) -> None:
+        """It joins `with_huge` when it meets a huge weight, to save looking at every handler."""
+        self.shared, self.stream, self.with_huge = shared, stream, with_huge
         self.at_scores = pauses is Pauses.AT_SCORES
         self.aligned = pauses in (Pauses.AT_STATIONS, Pauses.AT_NEEDED_STATIONS)
         self.stopped = False
@@ -94,6 +107,8 @@ class Weigher:
                 self.stopped = True
             elif abs(log_weight) >= HUGE:
                 self.huge += log_weight
+                if self.with_huge is not None:
+                    self.with_huge.add(self)
                 return
         self.log_weight += log_weight
 
@@ -146,43 +161,74 @@ class Interpreted(Population):
         check_memory(plan.largest * _BYTES_PER_PARTICLE, f"{plan.largest:,} particles")
         count = plan.particles
         start = prepared.replay if backend == "replay" else prepared.machine
-        self._runs: list[Execution] = [start() for _ in range(count)]
-        self._resume: Callable[[Execution, Any], None] = type(self._runs[0]).run
-        self._records: list[Records] = [None] * count
-        self._streams = [stream.child(slot) for slot in range(count)]
+        self._runs: list[Any] = [start() for _ in range(count)]
+        self._handlers: list[Weigher] = []
+        self._with_huge: set[Weigher] = set()
+        self._add_handlers(count)
         self.log_weights, self.huge_weights = np.full(count, -math.log(count)), np.zeros(count)
-        handler = Weigher if plan.weighted else Unweighted
-        self._handler = handler(prepared.setting.shared, plan.pauses, stream)
+        self._may_have_dead = False
+        first = self._handlers[0]
+        self._aligned = first.aligned
+        self._sweeper = Sweeper(
+            prepared.setting, Mode(first.at_scores, first.aligned, plan.weighted)
+        )
+
+    def _add_handlers(self, count: int) -> None:
+        """Each slot has a handler, which holds its stream and its particle's records."""
+        shared, pauses = self._prepared.setting.shared, self._plan.pauses
+        kind, streams = self._handler_type(), self._root.children(count)[len(self._handlers) :]
+        self._handlers += [kind(shared, pauses, stream, self._with_huge) for stream in streams]
+
+    def _handler_type(self) -> type[Weigher]:
+        return Weigher if self._plan.weighted else Unweighted
 
     def advance(self, slots: Ints | None = None) -> None:
         self.rounds += 1
-        alive = self.alive() if slots is None else slots[self.log_weights[slots] > -math.inf]
-        handler, runs, streams, records = self._handler, self._runs, self._streams, self._records
-        increments, resume = [], self._resume
-        listed = alive.tolist()
-        for slot in listed if self._progress is SILENT else self._progress.over(listed):
-            handler.log_weight = 0.0
-            if not (run := runs[slot]).done:
-                handler.stream, handler.records = streams[slot], records[slot]
-                resume(run, handler)
-                records[slot] = handler.records
-                if handler.huge:
-                    self.huge_weights[slot] += handler.huge
-                    handler.huge = 0.0
-            increments.append(handler.log_weight)
-        self.log_weights[alive] += increments
-        if len(dead := alive[self.log_weights[alive] == -math.inf]):
+        runs, handlers = self._runs, self._handlers
+        moving: Ints | slice = slice(None)
+        if (slots is not None and len(slots) < len(runs)) or self.has_dead():
+            moving = self.alive() if slots is None else slots[self.log_weights[slots] > -math.inf]
+            listed = moving.tolist()
+            runs, handlers = [runs[slot] for slot in listed], [handlers[slot] for slot in listed]
+        pairs = zip(runs, handlers)
+        self._advance_each(pairs if self._progress is SILENT else self._progress.over(pairs))
+        increments = [handler.log_weight for handler in handlers]
+        self.log_weights[moving] += np.fromiter(increments, float, len(increments))
+        if self._with_huge:
+            self.huge_weights[moving] += [handler.huge for handler in handlers]
+            while self._with_huge:
+                self._with_huge.pop().huge = 0.0
+        self._may_have_dead = super().has_dead()
+        if self._may_have_dead and len(
+            dead := np.flatnonzero(self.log_weights[moving] == -math.inf)
+        ):
             self.extinction = runs[dead[-1]].line
+
+    def _advance_each(self, pairs: Iterator[tuple[Any, Weigher]]) -> None:
+        """Take each run to its next pause, and leave the weight that it gained in its handler."""
+        if self.backend == "python":
+            return self._sweeper.advance(pairs)
+        for run, handler in pairs:
+            handler.log_weight = 0.0
+            if not run.done:
+                run.run(handler)
+        return None
+
+    def has_dead(self) -> bool:
+        return self._may_have_dead and super().has_dead()  # only `advance` takes weight away
 
     def is_paused(self) -> bool:
         return any(not self._runs[slot].done for slot in self.alive().tolist())
 
     def waiting(self, slots: Ints) -> Iterable[tuple[Station | None, Ints]]:
         runs = self._runs
+        whole = len(slots) == len(runs) and not self.has_dead()
+        if whole and self._aligned and self.backend == "python" and stand_together(runs):
+            return [(runs[0].station, slots)]
         paused = [
             s for s in slots[self.log_weights[slots] > -math.inf].tolist() if not runs[s].done
         ]
-        places = [runs[slot].place for slot in paused] if self._handler.aligned else []
+        places = [runs[slot].place for slot in paused] if self._aligned else []
         if paused and places == places[:1] * len(places):  # the usual case needs no hashing
             return [(runs[paused[0]].station, np.array(paused))]
         groups = defaultdict(list)
@@ -194,22 +240,25 @@ class Interpreted(Population):
         return self._root.child(slot).uniforms(count)
 
     def copy(self, slots: Ints | None, sources: Ints) -> None:
+        runs, handlers, chosen = self._runs, self._handlers, sources.tolist()
+        targets = range(len(chosen)) if slots is None else slots.tolist()
         # The first copy of each source can be the source itself, unless that also stays put.
-        free = np.zeros(len(self), bool)
-        free[slice(None) if slots is None else slots] = True
-        first = np.unique(sources, return_index=True)[1]
-        moves = np.zeros(len(sources), bool)
-        moves[first] = free[sources[first]]
-        chosen, runs = sources.tolist(), self._runs
-        copies = [runs[i] if moved else runs[i].fork() for i, moved in zip(chosen, moves.tolist())]
-        records = [self._records[i] for i in chosen]
-        if slots is None:
-            self._runs, self._records = copies, records
-            self._streams += map(self._root.child, range(len(self._streams), len(chosen)))
-        else:
-            for slot, run, recorded in zip(slots.tolist(), copies, records):
-                runs[slot], self._records[slot] = run, recorded
-        self._warn_if_slow(len(sources) - len(first))
+        free, copies = set(range(len(runs)) if slots is None else targets), []
+        for source in chosen:
+            if source in free:
+                free.remove(source)
+                copies.append(runs[source])
+            else:
+                copies.append(runs[source].fork())
+        records = [handlers[source].records for source in chosen]
+        if slots is None and len(chosen) != len(runs):
+            runs[:] = copies
+            del handlers[len(chosen) :]
+            self._add_handlers(len(chosen))
+        for slot, run, recorded in zip(targets, copies, records):
+            runs[slot], handlers[slot].records = run, recorded
+        if self._reason:
+            self._warn_if_slow(len(chosen) - len(set(chosen)))
 
     def _warn_if_slow(self, forks: int) -> None:
         self._replayed += forks * self.rounds
@@ -225,10 +274,12 @@ class Interpreted(Population):
         return [self._runs[slot].result for slot in slots.tolist()]
 
     def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]:
-        return sites_of([self._records[slot] for slot in slots.tolist()], repeating)
+        return sites_of([self._handlers[slot].records for slot in slots.tolist()], repeating)
 
     def take_sites(self, slots: Ints) -> dict[str, Callable[[], Visits]]:
-        sites, self._records = self.sites(slots, ()), [None] * len(self)
+        sites = self.sites(slots, ())
+        for handler in self._handlers:
+            handler.records = None
         return sites
 
     def scout(self) -> Population:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ppl.backends.attempts import Attempt, Backend, attempts, check_backend
 from ppl.backends.executor import Executor
+from ppl.backends.garbage import rare_collections
 from ppl.backends.interpreted import Interpreted
 from ppl.backends.outcome import Part, Particles
 from ppl.backends.plan import NoPlan, Pauses, Plan, plan_of
@@ -81,7 +82,8 @@ def _interpret(
     plan: Plan, prepared: Prepared, stream: Stream, attempt: Attempt, bar: Progress
 ) -> Population:
     runs, steps = (bar, SILENT) if plan.pauses is Pauses.NEVER else (SILENT, bar)
-    with prepared.guarded(repeatable=attempt.backend == "replay" and plan.resamples):
+    repeatable = attempt.backend == "replay" and plan.resamples
+    with prepared.guarded(repeatable), rare_collections():
         population = Interpreted(prepared, plan, stream, attempt.backend, attempt.reason, runs)
         Executor(population, prepared.check_unchanged, steps).run(plan.operations)
     return population

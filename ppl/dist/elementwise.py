@@ -18,6 +18,8 @@ from ppl.errors import BeyondFloats, ModelError
 from ppl.numerics.special import is_whole
 
 _Family = TypeVar("_Family", bound=type[Elementwise[Any]])
+CHECK_NAMES = {"Fraction": Fraction, "float64": np.float64, "is_whole": is_whole}
+"""What the generated checks refer to, besides builtins."""
 
 
 @dataclass_transform(eq_default=False, field_specifiers=(attrs.field,))
@@ -27,13 +29,7 @@ def elementwise(declared: _Family) -> _Family:
     # Registered so that tracebacks and the compiler can read it.
     file = f"<attrs generated checks {family.__module__}.{family.__name__}>"
     linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-    namespace = {
-        "__name__": __name__,
-        "Fraction": Fraction,
-        "float64": np.float64,
-        "is_whole": is_whole,
-        "settle": _settle,
-    }
+    namespace = {"__name__": __name__, **CHECK_NAMES, "settle": _settle}
     exec(compile(source, file, "exec"), namespace)
     for name in ("__init__", "valid"):
         method: Any = namespace[name]
@@ -44,6 +40,11 @@ def elementwise(declared: _Family) -> _Family:
     family.__init_subclass__ = classmethod(_refuse_subclass)
     completed: _Family = family
     return completed
+
+
+def is_scalar_family(value: object) -> bool:
+    """Whether it is a class that `@elementwise` made."""
+    return isinstance(value, type) and issubclass(value, Elementwise) and "domains" in vars(value)
 
 
 def _refuse_subclass(subclass: type) -> None:
@@ -66,21 +67,30 @@ def _source(family: Any) -> str:
     positional = [_argument(field) for field in fields if not field.kw_only]
     keywords = [_argument(field) for field in fields if field.kw_only]
     signature = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
-    joint = [] if family.consistent is Elementwise.consistent else ["self.consistent()"]
-    plain = [_test(field, field.name, check_type=True) for field in fields]
+    plain = plain_check(family)
     valid = [_test(field, f"self.{field.name}", check_type=False) for field in fields]
     lines = [
         f"def __init__({signature}):",
         *(f"    self.{name} = {name}" for name in names),
-        f"    if not ({' and '.join(plain + joint)}):",
+        f"    if not ({plain}):",
         # Entries of arrays are common parameters, and need none of the general conversion.
         *(f"        if type({x}) is float64: self.{x} = {x} = float({x})" for x in names),
-        f"        if not ({' and '.join(plain + joint)}):",
+        f"        if not ({plain}):",
         "            settle(self)",
         "def valid(self):",
-        f"    return {' and '.join(valid + joint)}",
+        f"    return {' and '.join(valid + _joint(family))}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def plain_check(family: Any) -> str:
+    """An expression in the parameters' names and `self`. If it holds, they are kept as given."""
+    tests = [_test(field, field.name, check_type=True) for field in attrs.fields(family)]
+    return " and ".join(tests + _joint(family))
+
+
+def _joint(family: Any) -> list[str]:
+    return [] if family.consistent is Elementwise.consistent else ["self.consistent()"]
 
 
 def _argument(field: Any) -> str:

@@ -68,7 +68,7 @@ def forgotten(what: str, line: Line | None = None) -> ModelError:
 
 
 class _Unused(threading.local):
-    """Effects that were made and not yet run."""
+    """Effects that were made and not yet run. A thread keeps one list, which callers may hold."""
 
     def __init__(self) -> None:
         self.effects: list[Effect[Any, Any]] = []
@@ -81,7 +81,8 @@ class _Unused(threading.local):
 
     def take(self) -> "list[Effect[Any, Any]]":
         """For a run that pauses: it may yet run these, and no other run is to blame for them."""
-        taken, self.effects = self.effects, []
+        taken = (effects := self.effects).copy()
+        effects.clear()
         return taken
 
 

@@ -13,6 +13,7 @@ from ppl.errors import Line, ModelError
 from ppl.lang.sharing import Inert, Shared
 
 _SEQUENCES = (list, tuple, range, str, bytes)
+_MOST_SLICES = 8
 _VIEWS: dict[type, int] = {
     type(getattr(empty, view)()): number
     for empty in (dict[Any, Any](), OrderedDict[Any, Any]())
@@ -100,6 +101,11 @@ class IteratorFailed(Exception):
 class Loops:
     shared: Shared
     limit: int
+    arguments: tuple[Any, ...]
+    """The model's own, which no run may change."""
+    _slices: dict[tuple[int, range], tuple[Any, ...]] = attrs.field(
+        factory=dict, init=False, eq=False
+    )
     _rows: dict[Any, Rows] = attrs.field(factory=dict, init=False, eq=False)
 
     def sequence(self, items: Any) -> Any:
@@ -123,8 +129,18 @@ class Loops:
 
     def sliced(self, items: Any, part: slice) -> Any:
         if type(items) in (list, tuple) and items in self.shared:
-            return Window(items, range(len(items))[part])
+            positions = range(len(items))[part]
+            return self._shared_slice(items, part, positions) or Window(items, positions)
         return self.sequence(items[part])
+
+    def _shared_slice(self, items: Any, part: slice, positions: range) -> tuple[Any, ...] | None:
+        """One tuple for all runs, which is quicker to index than a Window."""
+        key = id(items), positions
+        is_new = key not in self._slices and len(self._slices) < _MOST_SLICES
+        if is_new and any(items is argument for argument in self.arguments):
+            self._slices[key] = listing = tuple(items[part])
+            self.shared.objects[id(listing)] = listing
+        return self._slices.get(key)
 
     def pairs(self, pairwise: Any, items: Any) -> Any:
         """For a loop over `pairwise(items)`, whose own iterator cannot be copied."""

@@ -100,7 +100,7 @@ class Machine:
                 raise RuntimeError("generator raised StopIteration") from error
             self.sent = None
             if label is None:
-                if not self._return(values, step):
+                if not self.leave(values, step):
                     return
             elif self.callee is None:
                 self.label, self.values, self.step = label, values, step
@@ -108,19 +108,25 @@ class Machine:
                     self.unrun = unused.take()
                 return
             else:
-                self._call(label, values, step)
+                self.call(label, values, step)
                 if pause_at_calls and not unused.effects:
                     return
 
-    def _call(self, label: int, values: tuple[Any, ...], step: Step) -> None:
+    def call(
+        self, label: int, values: tuple[Any, ...], step: Step, address: Address | None = None
+    ) -> Address:
+        """Push the frame that waits for `callee`. `address` is a guess, to save making another."""
         assert self.callee
-        address = Address(self.caller.address if self.caller else None, step)
+        above = self.caller.address if self.caller else None
+        if address is None or address.step != step or address.caller is not above:
+            address = Address(above, step)
         self.caller = Frame(self.segments, self.function, label, values, self.caller, address)
         if address.depth * STEPS_PER_CALL > self.setting.max_steps:
             raise too_many_steps(self.setting.max_steps, self.caller.line)
         (self.segments, self.function, self.values), self.label, self.callee = self.callee, 0, None
+        return address
 
-    def _return(self, result: Any, line: int) -> bool:
+    def leave(self, result: Any, line: int) -> bool:
         """Resume the caller with the result, if there is a caller."""
         frame = self.caller
         if frame is None:
@@ -244,7 +250,10 @@ class Machine:
         twin.label, twin.step = self.label, self.step
         twin.values, twin.caller, twin.unrun = self.values, self.caller, ()
         try:
-            alone = not self.unrun and (self.caller is None or self.caller.inert)
+            caller = self.caller
+            if caller and not caller.inert and (caller.caller is None or caller.caller.inert):
+                caller.inert = self._is_inert(caller)  # as `_copy_into` would find, at more cost
+            alone = not self.unrun and (caller is None or caller.inert)
             if not self.done and not (alone and self._is_inert(self, self.sent)):
                 self._copy_into(twin, detached)
         except (Uncopyable, RecursionError) as error:
@@ -315,3 +324,18 @@ class Machine:
         assert caller
         self.values = frames[0].values
         twin.function, twin.values, twin.caller = caller.function, caller.values, caller.caller
+
+
+def stand_together(runs: Sequence[Machine]) -> bool:
+    """Whether all are paused at one place. It is quicker than comparing each run's `place`."""
+    step, caller = runs[0].step, runs[0].caller
+    if caller is None:
+        return not [run for run in runs if run.step != step or run.caller or run.done]
+    address = caller.address
+    return not [
+        run
+        for run in runs
+        if run.step != step
+        or run.caller is None
+        or (run.caller.address is not address and run.caller.address != address)
+    ]

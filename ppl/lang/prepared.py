@@ -45,7 +45,7 @@ class Prepared:
     def setting(self) -> Setting:
         shared = Shared([self.model])
         guards.check_sharing(shared, self.model.line)
-        return Setting(shared, self.max_steps, Loops(shared, self.max_steps))
+        return Setting(shared, self.max_steps, Loops(shared, self.max_steps, self._arguments))
 
     def _fresh(self) -> Model[Any, Any]:
         m = self.model
@@ -157,4 +157,4 @@ def own_effects() -> Iterator[None]:
             unused.check()  # an effect used as if it were its result explains the error better
         raise
     finally:
-        unused.effects = outer
+        unused.effects[:] = outer

@@ -224,7 +224,7 @@ class _Generators:
                 with suppress(Exception):
                     self.context.run(generator.close)
                     break
-        unused.effects = outer
+        unused.effects[:] = outer
 
     def resume(self, sent: Any) -> Request | None:
         """The next effect, or None if the model has returned."""

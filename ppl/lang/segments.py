@@ -8,7 +8,7 @@ import ast
 import copy
 import inspect
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -56,11 +56,11 @@ def segments_of(function: FunctionType) -> Segments:
     code = function.__code__
     known = _cache.get(id(code))
     if known is None or not known[1].lowered.holds_for(function):
-        known = _cache[id(code)] = code, _Generator(lower(function)).segments()
+        known = _cache[id(code)] = code, SegmentWriter(lower(function)).segments()
     return known[1]
 
 
-def _template(text: str, **parts: Any) -> list[ast.stmt]:
+def template(text: str, **parts: Any) -> list[ast.stmt]:
     """Parse statements, with capitalised names standing for the given syntax or constants."""
 
     class Fill(ast.NodeTransformer):
@@ -84,11 +84,13 @@ def _template(text: str, **parts: Any) -> list[ast.stmt]:
     return body
 
 
-def _tuple(items: Sequence[ast.expr]) -> ast.Tuple:
+def tuple_of(items: Sequence[ast.expr]) -> ast.Tuple:
     return ast.Tuple(list(items), ast.Load())
 
 
-class _Generator:
+class SegmentWriter:
+    """A subclass may join the same blocks in another way. Its runs pause with the same frames."""
+
     def __init__(self, lowered: Lowered) -> None:
         self.lowered = lowered
         self.histories = histories(lowered)
@@ -99,28 +101,32 @@ class _Generator:
     def segments(self) -> Segments:
         lowered, original = self.lowered, self.lowered.code
         bodies = {label: self._block(label) for label in sorted(lowered.bound)}
-        free = sorted({*original.co_freevars, *lowered.captured} - {"__class__"})
         body: list[ast.stmt] = [
-            *([ast.Nonlocal(free)] if free else []),
-            *([ast.Global(lowered.globals)] if lowered.globals else []),
             *_dispatch(sorted(self.resumes.items())),
             ast.While(ast.Constant(True), _dispatch(list(bodies.items())), []),
-            # Never run: it makes each variable local even if only dead code assigned it.
-            ast.Delete([ast.Name(name, ast.Del()) for name in [LABEL, *sorted(lowered.variables)]]),
         ]
         plain = not original.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
         arity = original.co_argcount if plain and not original.co_kwonlyargcount else -1
-        code = self._compile(body, free)
+        code = self._compile(list(_HOLES.values()), body)
         return Segments(lowered, code, self.saved, only_read(lowered), self.discards, arity)
 
-    def _compile(self, body: list[ast.stmt], free: list[str]) -> CodeType:
-        original = self.lowered.code
-        module = ast.parse("def outer():\n class _:\n  def inner(a, b, c, d, e): pass")
+    def _compile(
+        self, parameters: list[str], body: list[ast.stmt], cells: Iterable[str] = ()
+    ) -> CodeType:
+        """`cells` are free variables to have besides the model's own."""
+        lowered, original = self.lowered, self.lowered.code
+        free = sorted({*original.co_freevars, *lowered.captured, *cells} - {"__class__"})
+        module = ast.parse("def outer():\n class _:\n  def inner(): pass")
         outer: Any = module.body[0]
         owner, inner = outer.body[0], outer.body[0].body[0]
-        for parameter, name in zip(inner.args.args, _HOLES.values()):
-            parameter.arg = name
-        inner.name, inner.body = ".segments", body
+        inner.name, inner.args.args = ".segments", list(map(ast.arg, parameters))
+        inner.body = [
+            *([ast.Nonlocal(free)] if free else []),
+            *([ast.Global(lowered.globals)] if lowered.globals else []),
+            *body,
+            # Never run: it makes each variable local even if only dead code assigned it.
+            ast.Delete([ast.Name(name, ast.Del()) for name in [LABEL, *sorted(lowered.variables)]]),
+        ]
         # A class of the same name makes Python rename private attributes in the same way.
         owner.name = "_" * 8 + _enclosing_class(original_code(original).co_qualname)
         outer.body[:0] = [ast.Assign([store(name)], ast.Constant(None)) for name in free]
@@ -138,34 +144,45 @@ class _Generator:
         )
 
     def _block(self, label: int) -> list[ast.stmt]:
+        block = self._rewritten(label)
+        statements = [*block.statements, *self._exit(label, block.exit)]
+        return [at(block.place, statement) for statement in statements]
+
+    def _rewritten(self, label: int) -> b.Block:
+        """A copy of the block whose syntax is ready to run."""
         block = copy.deepcopy(self.lowered.blocks[label])
         rewrite = _Rewrite(
             {id(name): kind for name, kind in uses(block) if name.id in self.histories}
         )
-        whole = _InsideBlock().visit(ast.Module(block.statements, [])).body
-        statements = [*whole, *self._exit(label, block.exit)]
-        module = rewrite.visit(ast.Module(statements, []))
-        return [at(block.place, statement) for statement in module.body]
+        whole = _InsideBlock(self._returning).visit(ast.Module(block.statements, []))
+        block.statements = rewrite.visit(whole).body
+        for field, part in attrs.asdict(block.exit, recurse=False).items():
+            if isinstance(part, ast.AST):
+                setattr(block.exit, field, rewrite.visit(part))
+        return block
+
+    def _returning(self, value: ast.expr) -> ast.stmt:
+        return template("return None, VALUE, LINE", VALUE=value, LINE=value.lineno)[0]
 
     def _exit(self, label: int, exit: b.Exit) -> list[ast.stmt]:
         match exit:
             case b.Goto(target, counter):
-                limit = "if COUNT > MACHINE.loops.limit: MACHINE.loops.give_up()" if counter else ""
                 again = [ast.Continue()] if target <= label else []
-                return [*_template(limit, COUNT=counter), *_template("LABEL = T", T=target), *again]
+                return [*check_limit(counter), *template("LABEL = T", T=target), *again]
             case b.Branch(test, then, otherwise):
-                return _template("LABEL = A if TEST else B", A=then, TEST=test, B=otherwise)
+                return template("LABEL = A if TEST else B", A=then, TEST=test, B=otherwise)
             case b.Next():
-                return self._next(exit)
+                found, ended = (template("LABEL = T", T=to) for to in b.successors(exit))
+                return fetch_items(exit, found, ended)
             case b.Return(value):
-                return [_returning(value)]
+                return [self._returning(value)]
             case b.Raise(statement):
                 return [statement]
             case b.Meet(_, observed, _, then):
-                count = _template("MACHINE.seen += 1" if observed else "")
+                count = template("MACHINE.seen += 1" if observed else "")
                 text = "if HANDLER.aligned:\n COUNT\n STOP\nLABEL = T"
-                return _template(text, COUNT=count, STOP=self._stop(label, exit), T=then)
-        request = _request(exit)
+                return template(text, COUNT=count, STOP=self._stop(label, exit), T=then)
+        request = request_of(exit)
         if (
             exit.target
             in self.lowered.variables - self.lowered.captured - self.lowered.live[exit.then]
@@ -174,71 +191,82 @@ class _Generator:
         stopped = "HANDLER.stopped" + ("" if exit.kind else " or MACHINE.callee")
         text = f"SENT = REQUEST\nif {stopped}:\n STOP\nTARGET = SENT\nLABEL = T"
         stop = self._stop(label, exit)
-        return _template(text, REQUEST=request, STOP=stop, TARGET=exit.target, T=exit.then)
-
-    def _next(self, exit: b.Next) -> list[ast.stmt]:
-        fetch = [
-            _template("ITEM = ITEMS[INDEX]", ITEM=item, ITEMS=sequence, INDEX=exit.index)[0]
-            for item, sequence in zip(exit.items, exit.sequences)
-        ]
-        strict = _template(
-            "MACHINE.loops.check_ended(ALL, INDEX)" if exit.strict else "",
-            ALL=_tuple([load(name) for name in exit.sequences]),
-            INDEX=exit.index,
-        )
-        text = "try:\n FETCH\n LABEL = BODY\nexcept MACHINE.end:\n STRICT\n LABEL = DONE"
-        return _template(text, FETCH=fetch, BODY=exit.body, STRICT=strict, DONE=exit.done)
+        return template(text, REQUEST=request, STOP=stop, TARGET=exit.target, T=exit.then)
 
     def _stop(self, label: int, exit: b.Perform | b.Meet) -> list[ast.stmt]:
-        """Pack the live variables, and write the code that unpacks them."""
+        before, values, step = self._pack(label, exit)
+        return before + template("return T, SAVED, STEP", T=exit.then, SAVED=values, STEP=step)
+
+    def _pack(
+        self, label: int, exit: b.Perform | b.Meet
+    ) -> tuple[list[ast.stmt], ast.expr, ast.expr]:
+        """Statements to run first, the live variables and the step. It also writes the resume."""
         lowered = self.lowered
         names = self.saved[exit.then] = sorted(
             lowered.live[exit.then] - b.exit_writes(exit, exit.then)
         )
         resume, stop = self._unpack(names), []
         for name in sorted(set(names) - lowered.bound[label]):
-            stop += _template("try:\n X\nexcept MACHINE.unbound:\n X = MACHINE.unbound", X=name)
-            resume += _template("if X is MACHINE.unbound:\n del X", X=name)
+            stop += template("try:\n X\nexcept MACHINE.unbound:\n X = MACHINE.unbound", X=name)
+            resume += template("if X is MACHINE.unbound:\n del X", X=name)
         if isinstance(exit, b.Perform):
-            resume += _template("X = SENT", X=exit.target)
+            resume += template("X = SENT", X=exit.target)
         self.resumes[exit.then] = resume
-        step = _tuple([load(p) if isinstance(p, str) else ast.Constant(p) for p in exit.step])
-        values = _tuple([load(name) for name in names])
-        return stop + _template("return T, SAVED, STEP", T=exit.then, SAVED=values, STEP=step)
+        step = tuple_of([load(p) if isinstance(p, str) else ast.Constant(p) for p in exit.step])
+        return stop, tuple_of([load(name) for name in names]), _Rewrite({}).visit(step)
 
     def _unpack(self, names: Sequence[str]) -> list[ast.stmt]:
-        return _template(
+        return template(
             "NAMES = VALUES", NAMES=ast.Tuple([store(name) for name in names], ast.Store())
         )
 
 
-def _returning(value: ast.expr) -> ast.stmt:
-    return _template("return None, VALUE, LINE", VALUE=value, LINE=value.lineno)[0]
+def check_limit(counter: str | None) -> list[ast.stmt]:
+    text = "if COUNT > MACHINE.loops.limit: MACHINE.loops.give_up()" if counter else ""
+    return template(text, COUNT=counter)
 
 
-def _request(exit: b.Perform) -> ast.expr:
+def fetch_items(exit: b.Next, found: list[ast.stmt], ended: list[ast.stmt]) -> list[ast.stmt]:
+    """`found` and `ended` only jump, since they run inside the `try` statement."""
+    fetch = [
+        template("ITEM = ITEMS[INDEX]", ITEM=item, ITEMS=sequence, INDEX=exit.index)[0]
+        for item, sequence in zip(exit.items, exit.sequences)
+    ]
+    strict = template(
+        "MACHINE.loops.check_ended(ALL, INDEX)" if exit.strict else "",
+        ALL=tuple_of([load(name) for name in exit.sequences]),
+        INDEX=exit.index,
+    )
+    text = "try:\n FETCH\nexcept MACHINE.end:\n ENDED"
+    return template(text, FETCH=fetch + found, ENDED=strict + ended)
+
+
+def request_of(exit: b.Perform) -> ast.expr:
     match exit.call:
         case ast.Call(_, args, keywords) if exit.kind:
             return ast.Call(ast.Attribute(load(HANDLER), exit.kind, ast.Load()), args, keywords)
         case ast.Call(callee, args, []):
-            return call(MACHINE, "invoke", load(HANDLER), callee, _tuple(args))
+            return call(MACHINE, "invoke", load(HANDLER), callee, tuple_of(args))
     return call(MACHINE, "delegate", load(HANDLER), exit.call)
 
 
 class _InsideBlock(ast.NodeTransformer):
     """Return in the machine's way, and check that no call's unused result was meant to be run."""
 
+    def __init__(self, returning: Callable[[ast.expr], ast.stmt]) -> None:
+        self.returning = returning
+
     def visit_FunctionDef(self, node: ast.AST) -> ast.AST:
         return node
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
-        return at(node, _returning(node.value or at(node, ast.Constant(None))))
+        return at(node, self.returning(node.value or at(node, ast.Constant(None))))
 
     def visit_Expr(self, node: ast.Expr) -> Any:
         match node.value:
             case ast.Call(callee) if getattr(callee, "attr", None) not in KEEPERS:
                 text = "if (SENT := CALL) is not None: MACHINE.discard(SENT)"
-                return at(node, *_template(text, CALL=node.value))
+                return at(node, *template(text, CALL=node.value))
         return node
 
 
@@ -281,9 +309,9 @@ class _Rewrite(ast.NodeTransformer):
 def _dispatch(bodies: Sequence[tuple[int, list[ast.stmt]]]) -> list[ast.stmt]:
     """Run the body for the label, and fall through to later ones, in logarithmic time."""
     if len(bodies) <= _FLAT_DISPATCH:
-        return [_template("if LABEL == N:\n BODY", N=label, BODY=body)[0] for label, body in bodies]
+        return [template("if LABEL == N:\n BODY", N=label, BODY=body)[0] for label, body in bodies]
     first, rest = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
-    return _template("if LABEL < N:\n BODY", N=rest[0][0], BODY=_dispatch(first)) + _dispatch(rest)
+    return template("if LABEL < N:\n BODY", N=rest[0][0], BODY=_dispatch(first)) + _dispatch(rest)
 
 
 def _enclosing_class(qualified_name: str) -> str:

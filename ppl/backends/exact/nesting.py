@@ -9,6 +9,7 @@ from ppl.backends.exact.fingerprints import Fingerprints, Key, Opaque
 from ppl.backends.exact.limits import Limits
 from ppl.backends.exact.search import Answer
 from ppl.backends.exact.solve import solve
+from ppl.backends.sweeps.sweeper import Sweeper
 from ppl.lang import guards
 from ppl.lang.execution import Setting
 from ppl.lang.forking import snapshot
@@ -40,7 +41,7 @@ def _outermost_setting() -> Setting | None:
     setting = None
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_code is Machine.run.__code__:
+        if frame.f_code is Machine.run.__code__ or frame.f_code is Sweeper.advance.__code__:
             setting = frame.f_locals["self"].setting
         elif frame.f_code is Replay.run.__code__:
             setting = frame.f_locals["self"]._setting
