@@ -285,9 +285,10 @@ def leaving_through_finally(ys):
 def holding_an_effect(ys):
     for y in ys:
         x = yield from sample(Normal(0.0, 1.0))
-        later = record("x", x)
+        later = record("x", x) if x > 0 else []
         yield from observe(Normal(x, 1.0), y)
         yield from later
+        yield from factor(0.0)
     return x
 
 
