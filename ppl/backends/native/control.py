@@ -76,6 +76,7 @@ class Workspace(NamedTuple):
     common: Ints
     """The words that all particles share, and then each thread's next such row."""
     log_weights: Floats
+    huge_weights: Floats
     weights: Floats
     uniforms: Floats
     ancestors: Ints
@@ -83,7 +84,8 @@ class Workspace(NamedTuple):
     """For each block: the log of its scale, its total weight, and the total of the squares. If
     resampling is due, also the factor that brings it to one scale, and the weight before it."""
     summary: Floats
-    """At the last resampling: each offspring's log weight, the effective size, and the total."""
+    """At the last resampling: each offspring's log weight, the effective size, and the total.
+    Then the huge log weight that the particles have in common."""
     sizes: Floats
     """The effective size in each round, or 0 if it was not measured."""
     # Addresses of functions.

@@ -78,8 +78,9 @@ def _do_share(job: int, control: Ints, w: Workspace) -> None:
     if job == ADVANCE:
         control[Field.STATUS.value] = call(w.advance, control.ctypes.data, 0, 0, 0)
     elif job == DECIDE:
+        given = w.weights if control[Field.HAS_HUGE.value] else w.log_weights
         for start in range(first, stop, BLOCK):
-            logs, weights = w.log_weights.ctypes.data + 8 * start, w.weights.ctypes.data + 8 * start
+            logs, weights = given.ctypes.data + 8 * start, w.weights.ctypes.data + 8 * start
             call(
                 w.weigh, logs, min(BLOCK, stop - start), weights, w.sums[start // BLOCK].ctypes.data
             )
@@ -97,6 +98,9 @@ def _do_share(job: int, control: Ints, w: Workspace) -> None:
         control[Field.BANK.value] ^= 1
         control[Field.COLUMNS.value] = w.banks[control[Field.BANK.value]].ctypes.data
         w.log_weights[first:stop] = w.summary[0]
+        if control[Field.HAS_HUGE.value]:
+            w.huge_weights[first:stop] = w.summary[3]
+            control[Field.HAS_HUGE.value] = w.summary[3] != 0
 
 
 @cached_kernel(nogil=True)
@@ -136,6 +140,18 @@ def _do_all(job: int, controls: Ints, w: Workspace) -> None:
                 call(w.yield_processor, 0, 0, 0, 0)
 
 
+def _add_huge_weights(controls: Ints, w: Workspace) -> None:
+    """Put in `weights` the logs that `Population.relative_weights` gives, and tell every thread."""
+    common = -math.inf
+    for slot in range(len(w.ancestors)):
+        if w.log_weights[slot] > -math.inf:
+            common = max(common, w.huge_weights[slot])
+    w.summary[3] = common = common if common > -math.inf else 0.0
+    for slot in range(len(w.weights)):
+        w.weights[slot] = w.log_weights[slot] + (w.huge_weights[slot] - common)
+    controls[:, Field.HAS_HUGE.value] = 1
+
+
 def _is_due(threshold: float, step: int, w: Workspace) -> bool:
     """If so, fill in the summary."""
     top, total, squares, size = -math.inf, 0.0, 0.0, len(w.ancestors)
@@ -168,6 +184,7 @@ for _function in (
     _offspring_before,
     _spread,
     _on_one_scale,
+    _add_huge_weights,
     _do_share,
     _do_all,
     commit,
@@ -194,16 +211,15 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
         size, control = len(w.ancestors), controls[0]
         while len(version):
             stage, following = stages[control[Field.STAGE.value]], control[Field.STAGE.value] + 1
+            if stage == DECIDE and control[Field.HAS_HUGE.value]:
+                _add_huge_weights(controls, w)
             _do_all(stage, controls, w)
             if stage == ADVANCE:
                 for thread in range(len(controls)):
                     if controls[thread, Field.STATUS.value] != Status.OK.value:
                         return int(controls[thread, Field.STATUS.value])
                 commit(controls, w.common)
-            elif stage == DECIDE and (
-                control[Field.HAS_HUGE.value]
-                or not _is_due(threshold, control[Field.ROUNDS.value], w)
-            ):
+            elif stage == DECIDE and not _is_due(threshold, control[Field.ROUNDS.value], w):
                 following += 1
             elif stage == DECIDE and in_blocks:
                 call(w.draw_uniforms, control[Field.STREAMS.value], 1, w.uniforms.ctypes.data, 0)
@@ -219,11 +235,7 @@ def driver(resampler: Resampler | None) -> Callable[..., int]:
             control[Field.STAGE.value] = following % len(stages)
             if following == len(stages):
                 control[Field.ROUNDS.value] += 1
-                if (
-                    control[Field.ROUNDS.value] == most
-                    or control[Field.LABEL.value] == DONE
-                    or control[Field.HAS_HUGE.value]
-                ):
+                if control[Field.ROUNDS.value] == most or control[Field.LABEL.value] == DONE:
                     break
         return Status.OK.value
 

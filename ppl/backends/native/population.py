@@ -131,7 +131,7 @@ class Native(Population):
         self._heap.clear(inputs)
         self._banks[:] = self._common[:] = 0  # the collector follows every reference
         self.log_weights[:], self.huge_weights[:] = -math.log(len(self)), 0.0
-        self._controls[:, Field.LABEL] = START
+        self._controls[:, Field.LABEL], self._controls[:, Field.HAS_HUGE] = START, 0
         if len(self._controls) > 1:
             team.share_heap(self._controls)
 
@@ -257,28 +257,24 @@ class Native(Population):
         self.log_weights[:], self.huge_weights[:] = log_weights, huge_weights
 
     def run_fused(self, loop: Loop, most: int) -> int:
-        control = self._control
-        if control[Field.HAS_HUGE] and not self.huge_weights.any():  # resampling removed them
-            self._controls[:, Field.HAS_HUGE] = 0
-        fusable = (
-            self.program.lockstep and control[Field.LABEL] != DONE and not control[Field.HAS_HUGE]
-        )
+        fusable = self.program.lockstep and self._control[Field.LABEL] != DONE
         if not fusable or self.program.rejoins or not (found := _stages(loop.body, len(self))):
             return 0
         self.rounds += (done := self._drive(*found, min(most, _MOST_ROUNDS)))
         return done
 
     def _workspace(self) -> Workspace:
-        log_weights, weights, uniforms, _ = self._floats
+        log_weights, weights, uniforms, huge_weights = self._floats
         return Workspace(
             self._banks,
             self._common,
             log_weights,
+            huge_weights,
             weights,
             uniforms,
             np.empty(len(self), np.int64),
             np.zeros((-(-len(self) // BLOCK), 8)),
-            np.zeros(3),
+            np.zeros(4),
             np.zeros(_MOST_ROUNDS),
             self._advance.address,
             passes.weigh().address,
