@@ -59,6 +59,9 @@ def _start(bank: Bank, init: Mapping[str, Any], grow: bool) -> None:
             bank.tune(bank.coordinates(1), 0)
             return
     bank.start_from(started(bank.table, init))
+    if bank.log_likelihoods(1)[0][0] > -math.inf:
+        bank.tune(bank.coordinates(1), 0)
+        return
     while True:
         bank.restart(_PILOTS, bank.particles)
         if _keep_one(bank):

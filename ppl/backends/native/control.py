@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ppl.numerics.arrays import Floats, Ints
 
-LANES, MOST_LANES = 16, 32
+LANES, MOST_LANES = 16, 64
 BLOCK = 1024
 """The particles whose weights are summed together, and the unit of a thread's share."""
 START, DONE = 0, 1

@@ -78,7 +78,7 @@ def _do_share(job: int, control: Ints, w: Workspace) -> None:
     if job == ADVANCE:
         control[Field.STATUS.value] = call(w.advance, control.ctypes.data, 0, 0, 0)
     elif job == DECIDE:
-        given = w.weights if control[Field.HAS_HUGE.value] else w.log_weights
+        given = w.uniforms if control[Field.HAS_HUGE.value] else w.log_weights
         for start in range(first, stop, BLOCK):
             logs, weights = given.ctypes.data + 8 * start, w.weights.ctypes.data + 8 * start
             call(
@@ -141,15 +141,15 @@ def _do_all(job: int, controls: Ints, w: Workspace) -> None:
 
 
 def _add_huge_weights(controls: Ints, w: Workspace) -> None:
-    """Put in `weights` the logs that `Population.relative_weights` gives, and tell every thread."""
+    """Put in `uniforms` the logs that `Population.relative_weights` gives."""
     common = -math.inf
     for slot in range(len(w.ancestors)):
         if w.log_weights[slot] > -math.inf:
             common = max(common, w.huge_weights[slot])
     w.summary[3] = common = common if common > -math.inf else 0.0
-    for slot in range(len(w.weights)):
-        w.weights[slot] = w.log_weights[slot] + (w.huge_weights[slot] - common)
-    controls[:, Field.HAS_HUGE.value] = 1
+    for slot in range(len(w.uniforms)):
+        w.uniforms[slot] = w.log_weights[slot] + (w.huge_weights[slot] - common)
+    controls[:, Field.HAS_HUGE.value] = 1  # for every thread to read them there
 
 
 def _is_due(threshold: float, step: int, w: Workspace) -> bool:

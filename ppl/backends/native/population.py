@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from ppl.backends.native.control import (
 from ppl.backends.native.decoding import Decoder, rows
 from ppl.backends.native.faults import raise_fault, raise_signal
 from ppl.backends.native.memory import Heap, address_of, aligned, padded
-from ppl.backends.native.programs import WIDEST, bound_program
+from ppl.backends.native.programs import bound_program, lanes_for
 from ppl.backends.native.reading import Addresses, sites_of
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.plan import Advance, Align, Loop, Operation, Pauses, Plan, Resample
@@ -39,8 +40,8 @@ from ppl.numerics.resampling import SCHEMES, Resampler, checked_ancestors
 from ppl.numerics.streams import Stream
 
 _RECORDS, _SUMMARY = 0, 1
+_CONTROL_SIZE = padded(max(Field) + 1, 16)
 _STATIONS_KEPT, _MOST_ROUNDS = 1_000, 10_000
-_MANY = 80  # particles, to fill the widest code
 
 
 def _stages(body: tuple[Operation, ...], size: int) -> tuple[Ints, Resample | None] | None:
@@ -68,7 +69,7 @@ class Native(Population):
     def __init__(self, prepared: Prepared, plan: Plan, stream: Stream) -> None:
         super().__init__()
         self._prepared, self._plan, self._root = prepared, plan, stream
-        lanes = WIDEST if plan.largest >= _MANY else LANES
+        lanes = lanes_for(plan.largest)
         program, inputs, self._objects = bound_program(
             prepared.model, plan.pauses, plan.weighted, lanes
         )
@@ -77,13 +78,13 @@ class Native(Population):
         # A filter returns to its caller at each step, and would start its threads anew each time.
         steps = 1 if plan.pauses is Pauses.AT_OBSERVATIONS else len(inputs)
         threads = team.thread_count(plan.largest, steps) if program.lockstep else 1
-        self._controls = aligned(threads, padded(max(Field) + 1))
+        self._controls = aligned(threads, _CONTROL_SIZE)
         self._control = control = self._controls[0]
         self._heap = Heap(program, inputs, plan.largest, control)
         self._addresses = Addresses()
         self._stations: dict[int, Station] = {}
         shared, self._width = program.widths
-        self._common = aligned(threads + 1, padded(max(shared, 1)))
+        self._common = aligned(threads + 1, padded(max(shared, 1), 8))
         self._operands = np.zeros((threads, program.most_operands), np.int64)
         self._streams = np.zeros(0, np.uint64)
         for thread, own in enumerate(self._controls):
@@ -121,6 +122,7 @@ class Native(Population):
         for field, array in arrays.items():
             control[field] = address_of(array)
         self._work: Workspace | None = None
+        self._fused: tuple[Loop | None, Any] = None, None
         if len(self._controls) > 1:
             team.share_particles(self._controls, size)
 
@@ -257,8 +259,11 @@ class Native(Population):
         self.log_weights[:], self.huge_weights[:] = log_weights, huge_weights
 
     def run_fused(self, loop: Loop, most: int) -> int:
-        fusable = self.program.lockstep and self._control[Field.LABEL] != DONE
-        if not fusable or self.program.rejoins or not (found := _stages(loop.body, len(self))):
+        if not self.program.lockstep or self.program.rejoins or not self.is_paused():
+            return 0
+        if self._fused[0] is not loop:
+            self._fused = loop, _stages(loop.body, len(self))
+        if not (found := self._fused[1]):
             return 0
         self.rounds += (done := self._drive(*found, min(most, _MOST_ROUNDS)))
         return done

@@ -36,10 +36,12 @@ def sites_of(
         (fixed[name.value] if isinstance(name, Const) else computed).append(number)
 
     def links_of(numbers: list[int]) -> tuple[Ints, Ints]:
-        return follow(decoder.heap, lasts, np.isin(np.arange(len(layouts)), numbers))
+        return follow(decoder.heap, lasts, np.bincount(numbers, minlength=len(layouts)) > 0)
 
     def column(links: Ints, part: int) -> Column:
         numbers = decoder.layout_numbers(links)
+        if len(links) and (numbers == numbers[0]).all():
+            return decoder.field(links, layouts[numbers[0]][1], part)
         groups = ((n, np.flatnonzero(numbers == n)) for n in np.flatnonzero(np.bincount(numbers)))
         return merged(
             [(where, decoder.field(links[where], layouts[n][1], part)) for n, where in groups],

@@ -48,21 +48,26 @@ def share_heap(controls: Ints) -> None:
     controls[1:, Field.HEAP] = controls[0, Field.HEAP]
 
 
+_LABEL, _NEXT_LABEL, _HAS_HUGE, _POSITION, _FIRST = (
+    Field[name].value for name in ("LABEL", "NEXT_LABEL", "HAS_HUGE", "POSITION", "FIRST")
+)
+
+
 def commit(controls: Ints, common: Ints) -> None:
     """After every thread has advanced: take the label and common words from one that saved any."""
     label = DONE
     for thread in range(len(controls)):
-        if controls[thread, Field.NEXT_LABEL.value] != START:
-            label = controls[thread, Field.NEXT_LABEL.value]
+        if controls[thread, _NEXT_LABEL] != START:
+            label = controls[thread, _NEXT_LABEL]
             for index in range(common.shape[1]):
                 common[0, index] = common[thread + 1, index]
-        controls[0, Field.HAS_HUGE.value] |= controls[thread, Field.HAS_HUGE.value]
+        controls[0, _HAS_HUGE] |= controls[thread, _HAS_HUGE]
     for control in controls:
         (
-            control[Field.LABEL.value],
-            control[Field.NEXT_LABEL.value],
-            control[Field.POSITION.value],
-        ) = label, START, control[Field.FIRST.value]
+            control[_LABEL],
+            control[_NEXT_LABEL],
+            control[_POSITION],
+        ) = label, START, control[_FIRST]
 
 
 @contextmanager

@@ -154,11 +154,13 @@ class Scalar:
         packed = self.code.value(
             "int", False, f"bitcast {self.spread().typed} to i{self.code.lanes}"
         )
-        return packed.derive(f"zext i{self.code.lanes} {packed.text} to i64")
+        widened = f"zext i{self.code.lanes} {packed.text} to i64"
+        return packed if self.code.lanes == 64 else packed.derive(widened)
 
     def as_lanes(self) -> "Scalar":
         """The reverse of `lane_bits`."""
-        packed = self.derive(f"trunc {self.typed} to i{self.code.lanes}")
+        narrowed = f"trunc {self.typed} to i{self.code.lanes}"
+        packed = self if self.code.lanes == 64 else self.derive(narrowed)
         vector = self.code.type_of("bool", True)
         return self.code.value(
             "bool", True, f"bitcast i{self.code.lanes} {packed.text} to {vector}"

@@ -21,6 +21,11 @@ def _processor() -> dict[str, str]:
     return {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
 
 
+@functools.cache
+def floats_in_a_vector() -> int:
+    return 8 if llvm.get_host_cpu_features().get("avx512f") else 4
+
+
 def host_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()

@@ -10,6 +10,7 @@ from ppl.backends.native.compiler.jit import Function, function_for
 from ppl.numerics.streams import INCREMENT
 
 _ARITY = 4
+_LARGEST_LOG = 30.0
 
 
 def _parameters(code: Code) -> list[Scalar]:
@@ -28,26 +29,28 @@ def _larger(first: Scalar, second: Scalar) -> Scalar:
 
 @functools.cache
 def weigh() -> Function:
-    """(log weights, count, weights, summary). It fills `weights` as `scaled` does.
-
-    The summary is the log of the scale, the sum of the weights and the sum of their squares.
-    """
+    """(log weights, count, weights, summary). The summary is the log of a scale, and under it, the
+    sum of the weights and the sum of their squares."""
     code = Code()
     logs, count, weights, summary = _parameters(code)
-    top, total, squares = (code.variable("float", True, reset=False) for _ in range(3))
-    top.set(-math.inf)
+    scale = code.variable("float", False)
+    top, total, squares = (code.variable("float", True) for _ in range(3))
+    # The first weight will usually do as the scale, which saves a pass to find the largest.
+    scale.set(code.load(logs, 0).bits("float"))
+    code.start(again := code.name())
+    for variable, start in ((top, -math.inf), (total, 0.0), (squares, 0.0)):
+        variable.set(start)
     with code.each_row(count) as position:
         row = code.load(logs, position, row=True).bits("float")
         top.set(_larger(row, top.get()))
-    scale = top.get().fold(_larger)
-    with code.each_row(count) as position:
-        row = elementary.weight(code.load(logs, position, row=True).bits("float") - scale)
-        code.store(weights, position, row)
+        code.store(weights, position, row := elementary.weight(row - scale.get()))
         total.set(total.get() + row)
-        squares.set(squares.get() + row * row)
-    for index, result in enumerate(
-        (scale, total.get().fold(operator.add), squares.get().fold(operator.add))
-    ):
+        squares.set(code.intrinsic("fmuladd", row, row, squares.get()))
+    with code.only_if((top.get() > scale.get() + _LARGEST_LOG).any(), rare=True):
+        scale.set(top.get().fold(_larger))
+        code.jump(again)
+    sums = (variable.get().fold(operator.add) for variable in (total, squares))
+    for index, result in enumerate((scale.get(), *sums)):
         code.store(summary, index, result)
     return _finished(code)
 

@@ -54,7 +54,7 @@ A = TypeVar("A")
 _MOST_ROWS = 1 << 25
 _STAGGER = 72  # words, so that the columns of one row fall in different cache sets
 _RECORDS, _RESULT, _VARIABLES = range(3)
-_FIXED_TYPES = {int, float, bool}
+_FIXED_TYPES, _HELD = {int, float, bool}, (tuple, memoryview)
 _MOST_CALLS = 64
 _SERVICE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
@@ -79,6 +79,7 @@ class NativeEngine:
         self._stride = stride = self._room // 512 * 512 + 512 + _STAGGER
         self._block = reserve((rows.PUBLIC + width) * stride, "q")
         self._columns = np.frombuffer(self._block, np.int64).reshape(-1, stride)[rows.PUBLIC :]
+        self._value_shapes = self._column(rows.VALUE_SHAPE)
         self._operands = np.zeros(program.most_operands, np.int64)
         self._chooser = control[rows.CHOOSER :].data.cast("B").cast("q")
         floats = [self._column(c).cast("B").cast("d") for c in range(rows.LOG_PRIOR, rows.SCORES)]
@@ -148,17 +149,16 @@ class NativeEngine:
 
     def run(self, function: Callable[..., A], *arguments: Any) -> A:
         # Finding the types of these arguments takes longer than a short sweep does.
-        kinds = (id(a) if isinstance(a, tuple | memoryview) else type(a) for a in arguments)
-        key = function, *kinds
-        if not _FIXED_TYPES.issuperset(kind for kind in key if isinstance(kind, type)):
-            return cast(A, self._call(compiled(function), *map(self._lowered, arguments)))
+        key = function, *[id(a) if isinstance(a, _HELD) else type(a) for a in arguments]
         if key not in self._calls:
+            if not _FIXED_TYPES.issuperset(kind for kind in key if isinstance(kind, type)):
+                return cast(A, self._call(compiled(function), *map(self._lowered, arguments)))
             if len(self._calls) == _MOST_CALLS:
                 self._calls.clear()
             lowered = tuple(map(self._lowered, arguments))
             self._calls[key] = specialised(function, lowered), lowered, arguments
         entry, lowered, _ = self._calls[key]
-        given = (new if type(new) in _FIXED_TYPES else old for new, old in zip(arguments, lowered))
+        given = [new if type(new) in _FIXED_TYPES else old for new, old in zip(arguments, lowered)]
         return cast(A, self._call(entry, *given))
 
     def _lowered(self, value: Any) -> Any:
@@ -265,7 +265,7 @@ class NativeEngine:
         return self._waiting_for(row, 0)
 
     def _value_layout(self, row: int) -> tuple[Value, list[int]]:
-        shape = self._program.shapes["choice", self._column(rows.VALUE_SHAPE)[row]]
+        shape = self._program.shapes["choice", self._value_shapes[row]]
         used: Counter[bool] = Counter()
         columns = []
         for is_ref in (slot.kind == "ref" for slot in slots(shape)):
@@ -280,7 +280,7 @@ class NativeEngine:
 
     def word(self, row: int, kind: str) -> int | None:
         """The choice that led to the row, as it is stored, if it is one number of this kind."""
-        shape = self._program.shapes["choice", self._column(rows.VALUE_SHAPE)[row]]
+        shape = self._program.shapes["choice", self._value_shapes[row]]
         if not (isinstance(shape, Slot) and shape.kind == kind and shape.origin is None):
             return None
         return int(self._columns[self._program.columns[rows.value_column(False, 0)], row])

@@ -15,10 +15,10 @@ import numpy as np
 from ppl.backends.executor import Executor
 from ppl.backends.native.compiler.values import Slot
 from ppl.backends.native.population import Native
-from ppl.backends.native.programs import WIDEST, bound_program
+from ppl.backends.native.programs import bound_program, lanes_for
 from ppl.backends.native.tables.pinning import pinned, pinned_inputs
 from ppl.backends.outcome import Part
-from ppl.backends.plan import FINISH, Align, Loop, Pauses, Plan, Resample
+from ppl.backends.plan import FINISH, Advance, Align, Loop, Pauses, Plan, Resample
 from ppl.backends.pooling import detached, joined_parts
 from ppl.backends.sites import Repeating
 from ppl.backends.size import is_large
@@ -33,7 +33,9 @@ from ppl.numerics.resampling import systematic
 from ppl.numerics.streams import Stream
 from ppl.numerics.weights import log_total, scaled
 
-_FILTER = (Loop((Align((Resample(None, systematic, 0.5),)),), None), FINISH)
+_RESAMPLE = Resample(None, systematic, 0.5)
+_FILTER = (Loop((Align((_RESAMPLE,)),), None), FINISH)
+_FROM_THE_START = Loop((Advance(), _RESAMPLE), None)
 _PAUSES = Pauses.AT_NEEDED_STATIONS
 _NUMBERS = (bool, int, float, np.number, np.bool_, np.ndarray)
 
@@ -73,11 +75,12 @@ class FusedBank(Bank):
     @property
     def _fuses(self) -> bool:
         """Not before the table has run a whole filter, and met each parameter once."""
-        met = self._parameters.site[0] == len(self.names_met) == len(self._names)
+        met = self._parameters.site[0] == len(self._names)
+        met = met and (self._proven or len(self.names_met) == len(self._names))
         return self._applies and met and self._is_large(self.particles)
 
     def _share_of_walks(self, kind: str) -> float:
-        """A draw from the prior seldom fits a long series, and its huge scores stop the fusion."""
+        """A draw from the prior seldom fits a long series."""
         return 1.0 if kind == "continuous" and self._fuses else super()._share_of_walks(kind)
 
     def advance(self, count: int, rounds: int = TO_THE_END) -> bool:
@@ -127,7 +130,10 @@ class FusedBank(Bank):
         if not self._proven and not self._suits(self._given()):
             return False
         population = self._population()
-        Executor(population).run(_FILTER)
+        if population.program.rejoins:
+            Executor(population).run(_FILTER)
+        while population.is_paused():  # the same, in fewer calls
+            population.run_fused(_FROM_THE_START, TO_THE_END)
         self._populations.append(population)  # only now, since an error may leave it in any state
         fused, root = (
             _Filter(population, table.chooser.uniform(), self._repeating),
@@ -158,8 +164,8 @@ class FusedBank(Bank):
 
     def _population(self) -> Native:
         """Making one costs as much as running it, so an idle one is used again if it can be."""
-        busy = {id(fused.population) for fused in self._runs.values()}
-        idle = next((p for p in self._populations if id(p) not in busy), None)
+        busy = [fused.population for fused in self._runs.values()]
+        idle = next((p for p in self._populations if p not in busy), None)
         if idle is not None:
             self._populations.remove(idle)
             if len(idle) == self.particles and (words := self._words_for(idle)):
@@ -182,7 +188,12 @@ class FusedBank(Bank):
 
     def _suits(self, given: dict[str, Any]) -> bool:
         numeric = all(isinstance(value, _NUMBERS) for value in given.values())
-        return numeric and bound_program(self._pinned.model, _PAUSES, True, WIDEST).program.lockstep
+        return (
+            numeric
+            and bound_program(
+                self._pinned.model, _PAUSES, True, lanes_for(self.particles)
+            ).program.lockstep
+        )
 
     def draw(self, filters: Sequence[int]) -> list[Any]:
         return [self._runs[f].run if f in self._runs else Bank.draw(self, [f])[0] for f in filters]
