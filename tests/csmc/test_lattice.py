@@ -265,3 +265,18 @@ def test_vector_scans_agree_with_their_loops(count):
         )
         assert edges[:count] == pytest.approx(weights[:count])
         assert found[:count].tolist() == expected
+
+
+@model
+def sharp(ys, offset):
+    x = 0.0
+    for y in ys:
+        x = yield from sample(Normal(x, 0.02), "x", proposal=Normal(y, 1.0))
+        yield from factor(offset)
+
+
+@on_lattices
+@pytest.mark.parametrize("offset", [0.0, 900.0, -900.0])
+def test_log_weights_hundreds_apart(offset):
+    post = by_csmc(sharp([0.0] * 3, offset), 40, 10_000)
+    assert_smoothed(post, [0.0] * 3, 0.02 * np.sqrt([1, 2, 3]))

@@ -28,27 +28,24 @@ def _fused(a: Scalar, b: Operand, c: Operand) -> Scalar:
 
 
 def _polynomial(x: Scalar, coefficients: Sequence[float]) -> Scalar:
-    """In several chains of Horner's rule, enough to keep the processor busy, and no more.
+    """Few lanes need steps that do not wait for each other, which Estrin's scheme gives.
 
-    Many lanes are independent work already, and more chains would only run out of registers.
+    Many lanes are such steps already, and would run out of registers, so their terms are first
+    summed in a few chains of Horner's rule.
     """
-    chains = max(64 // max(x.code.lanes, 8), 2)
-    powers = [x]
-    while len(powers) < chains.bit_length():
-        powers.append(powers[-1] * powers[-1])
+    terms: list[Operand] = list(reversed(coefficients))
+    if x.code.lanes > 8:
+        chains, power = (2, x * x) if x.code.lanes > 16 else (4, (x * x) * (x * x))
+        for index in reversed(range(len(terms) - chains)):
+            terms[index] = _fused(power, terms.pop(), terms[index])
+    while len(terms) > 1:
+        paired = [_fused(x, high, low) for low, high in zip(terms[::2], terms[1::2])]
+        terms, x = [*paired, *terms[2 * len(paired) :]], x * x
+    return x.code.operand(terms[0])
 
-    def chain(terms: Sequence[float]) -> Operand:
-        total: Operand = terms[-1]
-        for term in reversed(terms[:-1]):
-            total = _fused(powers[-1], total, term)
-        return total
 
-    rising = coefficients[::-1]
-    sums = [chain(rising[first::chains]) for first in range(min(chains, len(rising)))]
-    for power in powers[:-1]:
-        paired = [_fused(power, high, low) for low, high in zip(sums[::2], sums[1::2])]
-        sums = [*paired, *sums[2 * len(paired) :]]
-    return x.code.operand(sums[0])
+def larger(first: Scalar, second: Scalar) -> Scalar:
+    return (first > second).choose(first, second)
 
 
 def is_tame(x: Scalar) -> Scalar:

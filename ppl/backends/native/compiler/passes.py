@@ -23,10 +23,6 @@ def _finished(code: Code) -> Function:
     return function_for(code.function(f"i64 @run({header})"), "run", _ARITY)
 
 
-def _larger(first: Scalar, second: Scalar) -> Scalar:
-    return (first > second).choose(first, second)
-
-
 @functools.cache
 def weigh() -> Function:
     """(log weights, count, weights, summary). The summary is the log of a scale, and under it, the
@@ -42,12 +38,12 @@ def weigh() -> Function:
         variable.set(start)
     with code.each_row(count) as position:
         row = code.load(logs, position, row=True).bits("float")
-        top.set(_larger(row, top.get()))
+        top.set(elementary.larger(row, top.get()))
         code.store(weights, position, row := elementary.weight(row - scale.get()))
         total.set(total.get() + row)
         squares.set(code.intrinsic("fmuladd", row, row, squares.get()))
     with code.only_if((top.get() > scale.get() + _LARGEST_LOG).any(), rare=True):
-        scale.set(top.get().fold(_larger))
+        scale.set(top.get().fold(elementary.larger))
         code.jump(again)
     sums = (variable.get().fold(operator.add) for variable in (total, squares))
     for index, result in enumerate((scale.get(), *sums)):

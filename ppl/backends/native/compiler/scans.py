@@ -15,7 +15,9 @@ ROW = 8
 
 
 def _floats(code: Code, array: Scalar, position: Scalar) -> Scalar:
-    return code.load(array, position, row=True).bits("float")
+    """Volatile keeps it from becoming a masked load, which would wait long for a recent store."""
+    row = f"load volatile {code.type_of('float', True)}, {code.pointer(array, position)}, align 8"
+    return code.value("float", True, row)
 
 
 def _smaller(first: Scalar, second: Scalar) -> Scalar:
@@ -23,10 +25,12 @@ def _smaller(first: Scalar, second: Scalar) -> Scalar:
 
 
 def _running_totals(row: Scalar) -> Scalar:
-    """Summed in blocks (Sklansky's way), so they never fall, and a zero never changes them."""
-    for block in (1, 2, 4):
-        row += row.shuffled([i // block * block - 1 if i & block else None for i in range(ROW)])
-    return row
+    """Each lane sums in one order, so the totals never fall, and a zero never changes them."""
+    a, b, c, d = (
+        row.shuffled([i & 4 | k if i & 3 >= k else None for i in range(ROW)]) for k in range(4)
+    )
+    halves = (a + b) + (c + d)
+    return halves + halves.shuffled([None] * 4 + [3] * 4)
 
 
 @contextmanager
@@ -93,10 +97,7 @@ def descend(
             points.set(points.get() + spread * uniform)
         point = _smaller(points.get(), highest.spread())
         with code.only_if(count <= ROW):
-            passed = [
-                (code.load(edges, k).bits("float") <= point).to("int") for k in range(ROW - 1)
-            ]
-            holder = sum(passed[1:4], passed[0]) + sum(passed[5:], passed[4])
+            holder = _among(code, edges, point, 0, ROW)
             code.store(out, position, child.equals(slot).choose(parent, holder))
         with code.only_if(count > ROW):
             for lane, holder in enumerate(_by_halving(code, edges, count, point)):
@@ -104,6 +105,14 @@ def descend(
     with code.only_if((count > ROW) & (slot >= 0)):
         code.store(out, slot, parent)
     return count
+
+
+def _among(code: Code, edges: Scalar, points: Scalar, first: int, count: int) -> Scalar:
+    if count == 1:
+        return code.literal(first)
+    middle = first + count // 2
+    higher, lower = (_among(code, edges, points, start, count // 2) for start in (middle, first))
+    return (code.load(edges, middle - 1).bits("float") <= points).choose(higher, lower)
 
 
 def _by_halving(code: Code, edges: Scalar, count: Scalar, points: Scalar) -> list[Scalar]:
@@ -131,6 +140,15 @@ def exponentiate(code: Code, logs: Scalar, count: Scalar, scale: Scalar, out: Sc
         large.set(large.get() | (row > 200.0))
         code.store(out, position, elementary.weight(row))
     return large.get().any().to("int")
+
+
+def largest(code: Code, logs: Scalar, count: Scalar) -> Scalar:
+    """The rest of the last row must hold -inf."""
+    top = code.variable("float", True)
+    top.set(-math.inf)
+    with code.each_row(count) as position:
+        top.set(elementary.larger(_floats(code, logs, position), top.get()))
+    return top.get().fold(elementary.larger)
 
 
 def agree(code: Code, words: Scalar, log_weights: Scalar, count: Scalar, witness: Scalar) -> Scalar:

@@ -17,6 +17,7 @@ LABEL, CURSOR, COMMON = range(3)
 SPARE, ROOT, FIRST = range(3)
 """Levels: one to weigh into; one of zeros, before the model starts; and that of step 0."""
 
+_MODEST = 100.0
 _LARGEST_LOG = 2.0**30  # beyond it, the small terms of a weight would be rounded away
 _COLUMNS, _COMMON, _NEXT_COMMON, _LOG_WEIGHTS, _LABEL, _NEXT_LABEL, _POSITION, _TOP, _STATUS = (
     Field[name].value
@@ -159,16 +160,13 @@ def take(lattice: Lattice, step: int, slot: int, output: Memory) -> None:
 
 
 def exponentiate(lattice: Lattice, logs: Memory, anchor: int, weights: Memory) -> None:
-    """Linear weights. Scaling by an `anchor` that has some saves a search for the largest."""
-    scale = logs[anchor]
-    if not abs(scale) < _LARGEST_LOG or vectors.exponentiate((logs, lattice.size, scale, weights)):
+    """Linear weights. They need no scale if none is large and that of the `anchor` is not small."""
+    if not abs(logs[anchor]) < _MODEST or vectors.exponentiate((logs, lattice.size, 0, weights)):
         _scale_by_largest(logs, lattice.size, weights)
 
 
 def _scale_by_largest(logs: Memory, size: int, weights: Memory) -> None:
-    scale = -math.inf
-    for slot in range(size):
-        scale = max(scale, logs[slot])
+    scale = vectors.largest((logs, size))
     if not abs(scale) < _LARGEST_LOG:
         raise Unsuited
     vectors.exponentiate((logs, size, scale, weights))

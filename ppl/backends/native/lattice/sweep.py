@@ -65,6 +65,7 @@ def forward(lattice: Lattice, reference: Memory) -> int:
 
 def backward(lattice: Lattice, steps: int, output: Memory, tally: Memory) -> None:
     chooser, size, new, old = lattice.chooser, lattice.size, lattice.new, lattice.old
+    logs = backward_weights(lattice, 0)  # which the first step has no use for
     kept, changes = lattice.slots[steps - 1], 0
     exponentiate(lattice, log_weights(lattice, steps - 1), kept, new)
     slot = move_index(None, lattice.last, chooser, new, new, size, kept)
@@ -76,8 +77,8 @@ def backward(lattice: Lattice, steps: int, output: Memory, tally: Memory) -> Non
         if code == ANCESTOR:
             slot = ancestor
             continue
-        _note(lattice, weigh_pasts(lattice, step, output, ancestor, new))
-        exponentiate(lattice, new, ancestor, new)
+        _note(lattice, weigh_pasts(lattice, step, output, ancestor, logs))
+        exponentiate(lattice, logs, ancestor, new)
         if code == COUPLED:
             exponentiate(lattice, backward_weights(lattice, step), kept, old)
         slot = move_index(None, code, chooser, new, old, size, kept)

@@ -24,6 +24,8 @@ from ppl.kernels.table import RECORDING
 _word: Any = np.int64
 _type_of: Any = typeof
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED = {"ppl.backends.native.lattice.levels", offspring.__name__, indices.__name__}
+"""A step of a few particles is so short that calls would be a good part of it."""
 _known: set[object] = set()
 _specialised: dict[object, Any] = {}
 
@@ -31,7 +33,8 @@ _specialised: dict[object, Any] = {}
 def _stands_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
     def register(compiled: Callable[..., Any]) -> None:
         _known.add(function)
-        overload(function, jit_options=_OPTIONS, strict=False)(lambda *args: compiled)
+        options = _OPTIONS | {"forceinline": function.__module__ in _INLINED}
+        overload(function, jit_options=options, strict=False)(lambda *args: compiled)
 
     return register
 
@@ -88,7 +91,7 @@ def _admit(function: Any) -> set[str]:
         files.add(function.__code__.co_filename)
         if function not in _known:
             _known.add(function)
-            register_jitable(**_OPTIONS)(function)
+            register_jitable(**_OPTIONS, forceinline=function.__module__ in _INLINED)(function)
         names = function.__code__.co_names
         named = [function.__globals__.get(name) for name in names]
         modules = [vars(module) for module in named if inspect.ismodule(module)]

@@ -3,7 +3,7 @@
 from ppl.backends.native.compiler import scans
 from ppl.backends.native.intrinsics import inlined
 
-accumulate, sum_except, holder_except, descend, exponentiate, agree = (
+accumulate, sum_except, holder_except, descend, exponentiate, largest, agree = (
     inlined(emit, scans.ROW)
     for emit in (
         scans.accumulate,
@@ -11,6 +11,7 @@ accumulate, sum_except, holder_except, descend, exponentiate, agree = (
         scans.holder_except,
         scans.descend,
         scans.exponentiate,
+        scans.largest,
         scans.agree,
     )
 )
