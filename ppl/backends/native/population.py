@@ -4,7 +4,6 @@ import itertools
 import math
 from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import nullcontext
-from typing import Any
 
 import numpy as np
 
@@ -122,7 +121,7 @@ class Native(Population):
         for field, array in arrays.items():
             control[field] = address_of(array)
         self._work: Workspace | None = None
-        self._fused: tuple[Loop | None, Any] = None, None
+        self._fused: tuple[Loop | None, tuple[Ints, Resample | None] | None] = None, None
         if len(self._controls) > 1:
             team.share_particles(self._controls, size)
 
