@@ -49,6 +49,7 @@ class Engine(Protocol):
     def rejoins(self, first: int, second: int) -> bool: ...
     def copy_row(self, source: int, target: int) -> None: ...
     def coordinate(self, row: int, index: int) -> float: ...
+    def rank_site(self, row: int) -> None: ...
 
     backend: str
     tolerates: Callable[[Exception], bool] | None
@@ -130,7 +131,11 @@ class Table(NamedTuple):
     """1 if its value is an integer with neighbours, which is its one coordinate."""
     named: Memory
     """1 + the position of its name among those that the table was asked to watch, or 0."""
+    rank: Memory
+    """Positive after `rank_site`, and in the order of the addresses. It may change."""
     # Others.
+    by_address: Memory
+    """Entry 0: whether forests line up their particles by rank. See `ppl.kernels.alignment`."""
     given: Memory
     """Coordinates for PLACE."""
     spare: Memory
@@ -167,6 +172,11 @@ def copy_row(table: Table, source: int, target: int) -> None:
 def coordinate(table: Table, row: int, index: int) -> float:
     """Of the choice that led to the row."""
     return table.engine.coordinate(row, index)
+
+
+def rank_site(table: Table, row: int) -> None:
+    """Give a rank to the site at which the row waits, which has none."""
+    table.engine.rank_site(row)
 
 
 def is_alive(table: Table, row: int) -> bool:

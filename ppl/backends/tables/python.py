@@ -10,6 +10,7 @@ import numpy as np
 from ppl.backends.interpreted import Weigher
 from ppl.backends.plan import Pauses
 from ppl.backends.sites import sites_of
+from ppl.backends.tables.ranks import Ranks
 from ppl.backends.tables.sameness import same_future
 from ppl.dist import Categorical, Choice, choosing
 from ppl.dist.base import Dist, Elementwise
@@ -76,7 +77,7 @@ class PythonEngine:
         self._rows: dict[int, Any] = {}
         self._unshared: object = None  # a run that one row holds, so it can be stepped in place
         self._sites: dict[Any, int] = {}
-        self._forms = [OPAQUE]
+        self._forms, self._ranks = [OPAQUE], Ranks()
         self._layouts: dict[type, tuple[int, int]] = {}
         memories = {name: self.ints() for name in Table._fields[2:]}
         self.table = Table(self, chooser, **memories)
@@ -248,6 +249,9 @@ class PythonEngine:
     def coordinate(self, row: int, index: int) -> float:
         coordinates = self._rows[row][4]
         return float(coordinates[index] if type(coordinates) is np.ndarray else coordinates)
+
+    def rank_site(self, row: int) -> None:
+        self._ranks.add(self.table.site[row], self._rows[row][0].address, self.table.rank)
 
     def machine(self, row: int) -> Machine:
         run: Machine = self._rows[row][0]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ppl.backends.limits import physical_memory
+from ppl.backends.native import decoding
 from ppl.backends.native.compiler.jit import function_for
 from ppl.backends.native.compiler.shapes import slots
 from ppl.backends.native.compiler.state import LABELS
@@ -21,13 +22,14 @@ from ppl.backends.native.decoding import rows as listed
 from ppl.backends.native.faults import raise_fault, raise_signal
 from ppl.backends.native.memory import Heap, address_of
 from ppl.backends.native.programs import bound_program
-from ppl.backends.native.reading import sites_of
+from ppl.backends.native.reading import Addresses, sites_of
 from ppl.backends.native.tables import primitives, rows
 from ppl.backends.native.tables.comparing import comparison_settings
 from ppl.backends.native.tables.kernels import compiled, specialised
 from ppl.backends.native.tables.pointers import Pointer, reserve
 from ppl.backends.outcome import Column
 from ppl.backends.plan import Pauses
+from ppl.backends.tables.ranks import Ranks
 from ppl.dist import choosing
 from ppl.dist.forms import OPAQUE, form_of
 from ppl.errors import Line, NotNative
@@ -45,6 +47,7 @@ from ppl.kernels.table import (
     free_row,
     new_row,
 )
+from ppl.lang.addresses import Station
 from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import INCREMENT, Rng, mix
@@ -54,6 +57,7 @@ A = TypeVar("A")
 _MOST_ROWS = 1 << 25
 _STAGGER = 72  # words, so that the columns of one row fall in different cache sets
 _RECORDS, _RESULT, _VARIABLES = range(3)
+_PLACES = _RESULT  # of a row that is paused
 _FIXED_TYPES = {int, float, bool}
 _MOST_CALLS = 64
 _SERVICE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
@@ -73,6 +77,7 @@ class NativeEngine:
         self._control = control = np.zeros(rows.CONTROL_SIZE, np.int64)
         self._heap = Heap(program, inputs, 0, control)
         self._error: BaseException | None = None
+        self._addresses, self._ranks = Addresses(), Ranks()
         self._calls: dict[object, Any] = {}
         width = program.widths[1]
         self._room = min(_MOST_ROWS, physical_memory() // (16 * (rows.PUBLIC + width)))
@@ -83,7 +88,7 @@ class NativeEngine:
         self._chooser = control[rows.CHOOSER :].data.cast("B").cast("q")
         floats = [self._column(c).cast("B").cast("d") for c in range(rows.LOG_PRIOR, rows.SCORES)]
         by_row = [self._column(rows.SITE), *floats, self._column(rows.SCORES)]
-        others = [self.ints(), self.ints(), self.ints(), self.floats(), self.ints()]
+        others = [*(self.ints() for _ in range(5)), self.floats(), self.ints()]
         self.table = Table(self, Chooser(Rng(self._uniform)), *by_row, *others)
         serve = weakref.WeakMethod(self._serve)
         self._service = _SERVICE(lambda request, row: serve()(request, row))  # type: ignore[misc]
@@ -187,6 +192,8 @@ class NativeEngine:
             elif request == rows.NEW_SITE:
                 if (name := self.name(row)) in self._names:
                     self.table.named[control[rows.SITES]] = self._names.index(name) + 1
+            elif request == rows.RANK:
+                self.rank_site(row)
             elif request == rows.NO_ROOM:
                 raise MemoryError("the runs have too many sites to hold. Use fewer, or shorter.")
             elif request == rows.NOT_PAUSED:
@@ -248,6 +255,14 @@ class NativeEngine:
         return self._decoder.saved(
             label, path, len(chosen), lambda at: self._columns[at.number][chosen]
         )
+
+    def station(self, row: int) -> Station:
+        label = int(self._columns[LABELS, row])
+        places = decoding.rows(self._read(label, [_PLACES], [row]))[0]
+        return self._addresses.station(self._decoder, places, self._program.stops[label].rejoins)
+
+    def rank_site(self, row: int) -> None:
+        self._ranks.add(self.table.site[row], self.station(row), self.table.rank)
 
     def _waiting_for(self, row: int, part: int) -> Any:
         return listed(self._read(self._columns[LABELS, row], (_VARIABLES, -1, part), [row]))[0]

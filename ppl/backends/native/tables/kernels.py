@@ -71,6 +71,7 @@ _STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
     table.rejoins: lambda t, first, second: primitives.rejoins(t.engine, first, second),
     table.copy_row: lambda t, source, target: primitives.copy_row(t.engine, source, target),
     table.coordinate: lambda t, row, index: primitives.coordinate(t.engine, row, _word(index)),
+    table.rank_site: lambda t, row: primitives.rank_site(t.engine, row),
     table.check_room: lambda t, size: primitives.check_room(t.engine, size),
 }
 for _function, _stand_in in _STAND_INS.items():

@@ -62,6 +62,10 @@ def check_room(engine: int, size: int) -> None:
         _ask(engine, rows.NO_ROOM, 0)
 
 
+def rank_site(engine: int, row: int) -> None:
+    _ask(engine, rows.RANK, row)
+
+
 def _queue(engine: int, position: int, source: int, target: int, donor: int, stream: int) -> None:
     _column(engine, rows.BATCH)[position] = target
     _column(engine, rows.SOURCE)[target] = source

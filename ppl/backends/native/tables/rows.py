@@ -64,5 +64,5 @@ WORD, BLOCK = -1, 0
 ) = range(max(Field) + 1, max(Field) + 24)
 """Words of the control block, after those that every program has."""
 
-NEW_SITE, NO_ROOM, NOT_PAUSED = -1, -2, -3
+NEW_SITE, NO_ROOM, NOT_PAUSED, RANK = -1, -2, -3, -4
 """What compiled code can ask of Python, besides dealing with a Status."""
