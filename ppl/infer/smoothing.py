@@ -12,8 +12,11 @@ from ppl.backends.tables.jobs import TableMaker
 from ppl.infer.chains import warn
 from ppl.infer.populations import extinct, run_on_tables
 from ppl.infer.sequential import smc
+from ppl.kernels.alignment import TRIAL_SIZE, align
 from ppl.kernels.local import checked_count
+from ppl.kernels.parameters import new_parameters
 from ppl.kernels.smoothing import filter_forward, new_smoother, sample_backward
+from ppl.kernels.table import Table, begin, new_row
 from ppl.lang.execution import MAX_STEPS
 from ppl.lang.model import Model
 from ppl.numerics.streams import Seed, Stream
@@ -23,6 +26,7 @@ from ppl.results.collapse import FEW_DRAWS
 A = TypeVar("A")
 
 _ROUNDS_IN_A_CALL = 16
+_TRIAL_SHARE = 25
 _MISALIGNED = 3.0  # a gap in the log evidence
 
 
@@ -47,6 +51,7 @@ def smooth(
     def algorithm(new_table: TableMaker, stream: Stream, bar: Progress) -> Particles:
         table = new_table(stream.child(1).start)
         engine, state = table.engine, new_smoother(table.engine, particles, draws)
+        table.by_address[0] = _by_address(new_table(stream.child(2).start), particles)
         rounds, stop, mixed = 0, 0, False
         while rounds == stop:
             stop += _ROUNDS_IN_A_CALL
@@ -92,8 +97,16 @@ def smooth(
     )
 
 
+def _by_address(table: Table, particles: int) -> int:
+    """The trials are apart from the filter itself, whose evidence therefore stays unbiased."""
+    engine, size = table.engine, max(min(particles, TRIAL_SIZE), particles // _TRIAL_SHARE)
+    begin(table, root := new_row(table), False)
+    align(table, root, new_parameters(engine, 1, engine.ints()), size)
+    return int(table.by_address[0])
+
+
 def _warn_if_misaligned(log_evidence: float, aligned: float | None) -> None:
-    """The smoother matches particles by their count of scores, and `smc` by where they stand."""
+    """For models that suit neither of the smoother's line-ups."""
     if aligned is not None and aligned - log_evidence > _MISALIGNED:
         warn(
             f"the smoother's log evidence is {log_evidence:.1f}, and that of infer.smc "

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ppl.kernels import marginal
+from ppl.kernels.alignment import align
 from ppl.kernels.marginal import TO_THE_END, new_filters, new_proposal
 from ppl.kernels.parameters import KEPT, NotShared, not_shared, take_from_run
 from ppl.kernels.run import Run, unload
@@ -76,6 +77,14 @@ class Bank:
         self.copy([0] * count, range(count - 1, -1, -1), restart=True)
         self._filters = self._filters._replace(forest=self._filters.forest._replace(size=particles))
         self.advance(count)
+
+    def align(self) -> bool:
+        """Choose how to line up particles, under filter 0's parameters. True if by address."""
+        try:
+            align(self.table, self._filters.root, self._parameters)
+        except NotShared:
+            raise not_shared(self._engine, self._parameters) from None
+        return bool(self.table.by_address[0])
 
     def start_from(self, run: Run) -> None:
         """Run filter 0 with the parameters of this run."""

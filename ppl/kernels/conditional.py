@@ -9,11 +9,12 @@ import attrs
 
 from ppl.errors import InferenceWarning, ModelError, NotNative, user_line
 from ppl.kernels import moves
+from ppl.kernels.alignment import align, has_parted
 from ppl.kernels.indices import RULES, Rule
 from ppl.kernels.local import checked_count, scales_of
 from ppl.kernels.offspring import SCHEMES, ConditionalResampler
-from ppl.kernels.parameters import NotShared, not_shared
-from ppl.kernels.run import SIZE, Run
+from ppl.kernels.parameters import HELD, NotShared, not_shared, take_from_run
+from ppl.kernels.run import FIRST, SIZE, Run, unload
 from ppl.kernels.state import Kernel, State
 from ppl.kernels.sweep import Settings, Sweep, new_sweep, settings_for, sweep
 from ppl.kernels.table import Lattice, Memory
@@ -92,6 +93,8 @@ class ConditionalSmc:
         arguments, looked = (state.run, own, state.tally(TALLY)), own.furthest[0]
         try:
             sweep(*arguments) if own.functions else engine.run(sweep, *arguments)
+            if state.adapting:
+                _align(state, own)
         except NotShared:
             raise not_shared(engine, own.forest.parameters) from None
         if looked <= _LONG_LOOK < own.furthest[0]:
@@ -102,6 +105,18 @@ class ConditionalSmc:
         scheme = getattr(self.resampling, "__name__", self.resampling)
         fixed = f", fixed={list(self.fixed)}" if self.fixed else ""
         return f"conditional_smc({self.particles}, rule={rule!r}, resampling={scheme!r}{fixed})"
+
+
+def _align(state: State, own: Sweep) -> None:
+    """Once for each chain, after the first sweep in which it could matter."""
+    tried = state.own(align, lambda: [False])
+    if tried[0] or not state.engine.run(has_parted, state.table, own.forest):
+        return
+    tried[0] = True
+    run, parameters = state.run, own.forest.parameters
+    count = state.engine.run(unload, run, run.made)
+    state.engine.run(take_from_run, state.table, parameters, run.made, count, HELD)
+    align(state.table, run.facts[FIRST], parameters)
 
 
 def _warn_of_cost() -> None:

@@ -1,8 +1,9 @@
 """Particles and their ancestry, on a table of checkpoints.
 
 A *step* is the choices up to the next score, and the scores before the next choice. Each round
-resamples one *group* and moves it on by a step: the particles that have made the fewest scores,
-and the dead. The others wait, so none is ranked against one that has seen less of the data.
+resamples one *group* and moves it on by a step: the earliest particles, and the dead. The others
+wait, so none is ranked against one that has seen less of the data. The earliest have made the
+fewest scores or, if `table.by_address`, stand at the least address.
 
 A *node* is a particle after a round. A *level* is the first of the `size` nodes of one round.
 """
@@ -31,6 +32,7 @@ from ppl.kernels.table import (
     Table,
     check_room,
     copy_row,
+    rank_site,
     step,
     step_all,
 )
@@ -51,7 +53,7 @@ class Forest(NamedTuple):
     parent: Memory
     """A node, or NOBODY if the particle waited."""
     clock: Memory
-    """How many scores it has made."""
+    """How many scores it has made; or by address, its site's rank as `find_group` last saw it."""
     log_weight: Memory
     # By row.
     after: Memory
@@ -91,6 +93,8 @@ def plant(table: Table, forest: Forest, level: int, root: int) -> None:
 def find_group(table: Table, forest: Forest, level: int) -> int:
     """Fill `group` and give its size, which is 0 once no particle is paused."""
     earliest, count = _LATEST, 0
+    if table.by_address[0]:
+        _set_clocks_by_address(table, forest, level)
     for node in range(level, level + forest.size):
         if table.site[forest.last[node]] != DONE:
             earliest = min(earliest, forest.clock[node])
@@ -103,6 +107,16 @@ def find_group(table: Table, forest: Forest, level: int) -> int:
             forest.group[count] = slot
             count += 1
     return count
+
+
+def _set_clocks_by_address(table: Table, forest: Forest, level: int) -> None:
+    # Ranking one site may renumber the others, so all are ranked first.
+    for node in range(level, level + forest.size):
+        site = table.site[forest.last[node]]
+        if site != DONE and not table.rank[site]:
+            rank_site(table, forest.last[node])
+    for node in range(level, level + forest.size):
+        forest.clock[node] = table.rank[table.site[forest.last[node]]]
 
 
 def exponentiate(table: Table, weights: Memory, count: int) -> Any:

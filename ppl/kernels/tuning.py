@@ -32,6 +32,8 @@ def warmed_up(
     """Filter 0 is the chain's state. Without `particles`, their number is tuned too."""
     bank = new_bank(table, _PILOTS, particles or FIRST_SIZE)
     _start(bank, init, grow=particles is None)
+    if bank.align():
+        _start(bank, init, grow=particles is None)
     resizings = {int(share * iterations) for share in _RESIZE_AT if particles is None}
     points, accepted = [], []
     for iteration in range(max(iterations, 1)):

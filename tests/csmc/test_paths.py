@@ -225,7 +225,8 @@ def unaligned():
         yield from score(1 / 20)
 
 
-def test_smoothing_warns_if_counting_scores_misaligns_the_particles():
+def test_smoothing_warns_if_its_particles_stay_misaligned(monkeypatch):
+    monkeypatch.setattr("ppl.infer.smoothing._by_address", lambda table, particles: 0)
     with pytest.warns(InferenceWarning) as raised:
         infer.smooth(unaligned(), 1_000, draws=20, seed=1)
     assert any("that of infer.smc" in str(warning.message) for warning in raised)
