@@ -50,12 +50,14 @@ class Perform:
 
 @attrs.define
 class Meet:
-    """A station. `observed` says that reaching it counts as one more observation."""
+    """A station. `observed` says that reaching it counts as one more observation, and
+    `by_observe` that this is for an `observe`, not for other scores on an item of data."""
 
     step: StepPattern
     observed: bool
     rejoins: bool
     then: int
+    by_observe: bool = False
 
 
 @attrs.define

@@ -3,7 +3,7 @@
 import ast
 import inspect
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -40,9 +40,14 @@ def _body(function: FunctionType) -> list[ast.stmt] | None:
     return node.body if isinstance(node, ast.FunctionDef) else None
 
 
-def may_score(function: FunctionType, node: ast.YieldFrom, seen: set[object] | None = None) -> bool:
+def may_score(
+    function: FunctionType,
+    node: ast.YieldFrom,
+    kinds: Container[str] = SCORES,
+    seen: set[object] | None = None,
+) -> bool:
     if kind := effect_kind(function, node):
-        return kind in SCORES
+        return kind in kinds
     callee, seen = sub_model(function, node), set() if seen is None else seen
     if callee in seen:
         return False
@@ -51,7 +56,7 @@ def may_score(function: FunctionType, node: ast.YieldFrom, seen: set[object] | N
         return True
     nodes = (inner for statement in body for inner in own_nodes(statement))
     return any(
-        may_score(callee, inner, seen) for inner in nodes if isinstance(inner, ast.YieldFrom)
+        may_score(callee, inner, kinds, seen) for inner in nodes if isinstance(inner, ast.YieldFrom)
     )
 
 

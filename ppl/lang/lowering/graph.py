@@ -80,7 +80,8 @@ class GraphBuilder:
     def _step(self) -> b.StepPattern:
         return (*(part for loop in self._loops for part in loop.step), next(self._positions))
 
-    def _body(self, statements: Sequence[ast.stmt]) -> None:
+    def _body(self, statements: Sequence[ast.stmt], counted: ast.stmt | None = None) -> None:
+        """The station after `counted` counts as an observation."""
         if self._station_ahead and ends_in_return(statements):
             self._station_ahead = False  # this path never reaches that station
             self._body(statements)
@@ -94,7 +95,8 @@ class GraphBuilder:
             self._statement(node)
             self._station_ahead = False
             observed = self.stations.observes(node)
-            self._end(node, b.Meet(self._step(), observed, False, self._following))
+            counts = observed or node is counted
+            self._end(node, b.Meet(self._step(), counts, False, self._following, observed))
 
     def _statement(self, node: ast.stmt) -> None:
         leaves = jumps_out(node, ast.Break, ast.Continue)
@@ -169,11 +171,14 @@ class GraphBuilder:
         else:
             self._end(node, test := b.Branch(node.test, self._following))
 
+        counts = self.stations.counts_iterations(node, outermost=not self._loops)
+        counted = self.stations.last_in_iteration(node.body) if counts else None
+        counts_at_end = counts and not counted
         self._loops.append(loop := _Loop((next(self._positions), seen, index)))
-        self._body(node.body)
+        self._body(node.body, counted)
         self._land(node, loop.continues)
-        if self.stations.ends_iteration(node.body):
-            self._end(node, b.Meet((*self._step(), SEEN), False, True, self._following))
+        if counts_at_end or self.stations.ends_iteration(node.body):
+            self._end(node, b.Meet((*self._step(), SEEN), counts_at_end, True, self._following))
         self._loops.pop()
         self._emit(node, ast.AugAssign(store(index), ast.Add(), ast.Constant(1)))
         after = self._end(node, b.Goto(head, index if isinstance(node, ast.While) else None))

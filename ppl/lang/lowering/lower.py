@@ -11,6 +11,7 @@ import attrs
 from ppl.errors import Line
 from ppl.lang.lowering import blocks as b
 from ppl.lang.lowering.calls import effect_kind, ends_at_a_station, may_score
+from ppl.lang.lowering.data_loops import drawn_variables
 from ppl.lang.lowering.graph import LOOPS, SEEN, GraphBuilder
 from ppl.lang.lowering.hoist import Hoister, Unhoistable
 from ppl.lang.lowering.liveness import bound_variables, live_variables
@@ -109,7 +110,12 @@ def lower(
     simplified = _Simplify(names[0] if names else "").visit(ast.Module(body, [])).body
     try:
         hoisted = Hoister(fresh, is_fixed).body(simplified)
-        stations = Stations(station_kind, lambda node: ends_at_a_station(function, node))
+        stations = Stations(
+            station_kind,
+            lambda node: ends_at_a_station(function, node),
+            lambda node: may_score(function, node, ["observe"]),
+            drawn_variables(hoisted),
+        )
         builder = GraphBuilder(fresh, callee, effect, stations, split_all)
         blocks = builder.build(hoisted, tree)
     except Unhoistable as error:

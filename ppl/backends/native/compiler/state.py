@@ -127,7 +127,7 @@ class State:
 
     def meet(self, station: b.Meet) -> None:
         e = self.e
-        filtered = e.pauses is Pauses.AT_OBSERVATIONS and station.observed
+        filtered = e.pauses is Pauses.AT_OBSERVATIONS and station.by_observe
         if not filtered and e.pauses not in (Pauses.AT_STATIONS, Pauses.AT_NEEDED_STATIONS):
             return
         if station.observed and not self.lockstep:
