@@ -20,7 +20,7 @@ from ppl.dist.base import DiscreteDist
 from ppl.errors import Line, ModelError, is_library
 from ppl.lang.addresses import Address, Station, Step
 from ppl.lang.bytecode import discards_result, loops
-from ppl.lang.effects import SCORES, Effect, Handler, Request, unused
+from ppl.lang.effects import SCORES, Effect, Handler, Request, observe, unused
 from ppl.lang.execution import STEPS_PER_CALL, Setting, check_result, generator_of, not_an_effect
 from ppl.lang.forking import snapshot
 from ppl.lang.loops import too_many_steps
@@ -91,18 +91,25 @@ def _offers_own_objects(request: Request | None, shared: Shared) -> bool:
 class _Position:
     """Infers one generator's loop iterations from the offsets at which it pauses."""
 
-    def __init__(self, generator: Any, caller: Address | None) -> None:
+    def __init__(self, generator: Any, caller: Address | None, outside: int) -> None:
         self.generator, self.caller = generator, caller
+        self.outside = outside  # how many loops its callers are in
         self.offset = -1
         self.counts: list[tuple[range, int, int]] = []
 
-    def move(self, code: CodeType, offset: int, seen: int) -> Step:
+    def move(self, code: CodeType, offset: int, seen: int, scored: int) -> Step:
+        """`scored` stands in for `seen` at the start of an outermost loop.
+
+        The first of `loops` is the whole function, which does not count as one.
+        """
         around = [loop for loop in loops(code) if offset in loop]
         kept = [count for count, loop in zip(self.counts, around) if count[0] == loop]
         if offset <= self.offset:
             loop, before, iteration = kept.pop()
             kept.append((loop, before, iteration + 1))
-        self.counts = kept + [(loop, seen, 0) for loop in around[len(kept) :]]
+        for loop in around[len(kept) :]:
+            kept.append((loop, seen or scored if len(kept) == 1 and not self.outside else seen, 0))
+        self.counts = kept
         self.offset = offset
         return (
             *(part for loop, *rest in self.counts for part in (loop.start + 1, *rest)),
@@ -209,9 +216,11 @@ class _Generators:
         self.stack.append(generator_of(m))
         self.unrun: list[Effect[Any, Any]] = unused.take()
         self.positions: list[list[_Position]] = [[]]
-        self.callers: list[Address | None] = [None]
+        self.callers: list[tuple[Address | None, int]] = [(None, 0)]
         self.setting = setting
-        self.steps = self.seen = 0
+        self.steps = self.seen = self.loops = 0
+        # With no `observe`, the scores directly in outermost loops are taken to be the data's.
+        self.scored, self.scores_data = 0, observe not in setting.shared
         self.result: Any = None
         self.address = Address(None, ())
         self.line = m.line or Line("", 0)
@@ -259,6 +268,7 @@ class _Generators:
             if type(request) is Request:
                 self.steps += 1
                 self.seen += request.kind == "observe"
+                self.scored += self.scores_data and self.loops == 1 and request.kind in SCORES
             elif type(request) is not Enter:
                 unused.take()
                 raise not_an_effect(request, self.line)
@@ -272,7 +282,7 @@ class _Generators:
                 error = raised
                 continue
             self.positions.append([])
-            self.callers.append(self.address)
+            self.callers.append((self.address, self.loops))
         self.result = sent
         return None
 
@@ -297,12 +307,13 @@ class _Generators:
             position.generator is generator for position, generator in zip(positions, chain)
         )
         del positions[known:]
-        address = self.callers[-1]
+        address, self.loops = self.callers[-1]
         for level in range(max(known - 1, 0), len(chain)):
             if level == len(positions):
-                positions.append(_Position(chain[level], address))
+                positions.append(_Position(chain[level], address, self.loops))
             frame = chain[level].gi_frame
-            step = positions[level].move(frame.f_code, frame.f_lasti, self.seen)
+            step = positions[level].move(frame.f_code, frame.f_lasti, self.seen, self.scored)
+            self.loops = positions[level].outside + len(positions[level].counts) - 1
             address = Address(positions[level].caller, step)
         assert address
         self.address = address
