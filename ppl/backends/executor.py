@@ -133,6 +133,15 @@ class Executor:
         population.log_weights[group], population.huge_weights[group] = small, huge
         return group
 
+    def resample_within(self, resample: Resample, group: Ints) -> Ints | None:
+        """For a step that keeps the group's size. Gives the sources, if resampling was due."""
+        if (drawn := self._draw(resample, group)) is None:
+            return None
+        population = self.population
+        population.copy(group, drawn[0])
+        population.log_weights[group], population.huge_weights[group] = drawn[1:]
+        return drawn[0]
+
     def resample_all(self, resample: Resample) -> Ints | None:
         """Gives each new particle's source, if resampling was due."""
         population = self.population

@@ -2,21 +2,25 @@
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ppl.backends.attempts import Attempt, Backend, attempts
 from ppl.backends.executor import Executor
 from ppl.backends.interpreted import Interpreted, Weigher
 from ppl.backends.latest import Latest
 from ppl.backends.outcome import Visits
+from ppl.backends.pacing import are_abreast, furthest_behind
 from ppl.backends.plan import Pauses, Plan, Resample
 from ppl.backends.population import Population
-from ppl.errors import InferenceWarning, Line, ModelError, NotNative, user_line
+from ppl.dist.base import Dist
+from ppl.errors import Line, ModelError, NotNative
 from ppl.lang.data import Tape
 from ppl.lang.effects import observe
 from ppl.lang.execution import Execution
+from ppl.lang.lowering.blocks import Meet
 from ppl.lang.lowering.source import NeedsReplay
 from ppl.lang.machine import Machine
 from ppl.lang.prepared import Prepared, own_effects
@@ -26,11 +30,6 @@ from ppl.numerics.weights import log_total
 
 _EARLY_STEPS = 256
 """For so long, input is kept, so that the model can be checked and another back end take over."""
-_OUT_OF_STEP = (
-    "this model has no observe, so each score is a step, but its runs make different numbers of "
-    "them. They were resampled at different points of the program, so the figures and the evidence "
-    "may be far off. Use observe for the data, or infer.smc."
-)
 
 
 class Step(NamedTuple):
@@ -53,7 +52,8 @@ def steps(
         for value in shared.objects.values()
         if isinstance(value, type(observe))
     )
-    plan = Plan(particles, (resample,), Pauses.AT_OBSERVATIONS if observes else Pauses.AT_SCORES)
+    pauses = Pauses.AT_OBSERVATIONS if observes else Pauses.AT_NEEDED_STATIONS
+    plan = Plan(particles, (resample,), pauses)
     given = 0
     for attempt in attempts(prepared, particles, backend):
         with attempt:
@@ -82,7 +82,8 @@ def _population(prepared: Prepared, plan: Plan, stream: Stream, attempt: Attempt
             )
         return Native(prepared, plan, stream)
     with own_effects():
-        return _Observing(prepared, plan, stream, attempt.backend, attempt.reason)
+        kind = _Observing if plan.pauses is Pauses.AT_OBSERVATIONS else _Scoring
+        return kind(prepared, plan, stream, attempt.backend, attempt.reason)
 
 
 def _tapes(prepared: Prepared) -> list[Tape]:
@@ -93,23 +94,18 @@ def _tapes(prepared: Prepared) -> list[Tape]:
 def _steps(
     population: Population, prepared: Prepared, resample: Resample, at_scores: bool
 ) -> Iterator[Step]:
-    executor, latest, tapes = Executor(population), Latest(len(population)), _tapes(prepared)
-    resampled = False
+    latest, tapes = Latest(len(population)), _tapes(prepared)
+    stepper = (_ByScores if at_scores else _ByObservations)(population, latest, resample)
     for count in itertools.count(1):
         # Guards span single steps, since the caller's own code runs in between.
         checked = (
             count <= _EARLY_STEPS and count.bit_count() == 1 and population.backend != "native"
         )
         with prepared.guarded(repeatable=False) if checked else own_effects():
-            population.advance()
-        if len(alive := population.alive()) and not population.is_paused():
+            stepped = stepper.advance()
+        if len(alive := population.alive()) and not stepped:
             prepared.check_unchanged()
             return
-        if at_scores and resampled and _some_have_returned(population, alive):
-            at_scores = False
-            warnings.warn_explicit(
-                _OUT_OF_STEP, InferenceWarning, *(prepared.model.line or user_line())
-            )
         latest.update(alive, population.take_sites(alive))
         log_weights, huge = population.relative_weights(alive)
         yield Step(
@@ -121,17 +117,122 @@ def _steps(
         )
         if not len(alive):
             return
-        if (sources := executor.resample_all(resample)) is not None:
-            latest.copy(sources)
-            resampled = True
+        stepper.resample()
         del population.ess_by_step[:]
         if count % _EARLY_STEPS == 0 and population.backend == "python":
             for tape in tapes:
                 tape.drop_consumed()
 
 
-def _some_have_returned(population: Population, alive: Ints) -> bool:
-    return sum(len(slots) for _, slots in population.waiting(alive)) < len(alive)
+class _ByObservations:
+    def __init__(self, population: Population, latest: Latest, resample: Resample) -> None:
+        self._population, self._latest, self._resample = population, latest, resample
+        self._executor = Executor(population)
+
+    def advance(self) -> bool:
+        """False if the model has ended without another step."""
+        self._population.advance()
+        return self._population.is_paused()
+
+    def resample(self) -> None:
+        if (sources := self._executor.resample_all(self._resample)) is not None:
+            self._latest.copy(sources)
+
+
+class _ByScores(_ByObservations):
+    """See `ppl.backends.pacing`."""
+
+    def advance(self) -> bool:
+        population, group, scored = self._population, None, False
+        moved = np.zeros(len(population), bool)  # by a score in this step
+        while True:
+            before = population.log_weights.copy()
+            population.advance(group)
+            moved |= population.log_weights != before
+            self._find_stations()
+            scored |= isinstance(population, _Scoring) and population.scored
+            for station, slots in zip(self._stations, self._groups):
+                if not station.rejoins:
+                    scored = moved[slots] = True
+            if not self._stations:
+                return scored
+            behind = furthest_behind(self._stations, self._replayed)
+            if behind is None and scored:
+                idle = (i for i, slots in enumerate(self._groups) if not moved[slots].any())
+                if len(self._groups) == 1 or (behind := next(idle, None)) is None:
+                    return True
+            alive = population.alive()
+            self._latest.update(alive, population.take_sites(alive))
+            if behind is None:  # an iteration has ended, and its scores have had their step
+                group = None
+                self.resample()
+            else:
+                group = self._resample_group(self._groups[behind], self._dead())
+                moved[group] = moved[self._groups[behind]].any()
+
+    @property
+    def _replayed(self) -> bool:
+        return self._population.backend == "replay"
+
+    def _find_stations(self) -> None:
+        waiting = self._population.waiting(np.arange(len(self._population)))
+        found = sorted(((at, slots) for at, slots in waiting if at), key=lambda pair: pair[0])
+        self._stations, self._groups = [at for at, _ in found], [slots for _, slots in found]
+
+    def resample(self) -> None:
+        population, paused = self._population, sum(map(len, self._groups))
+        if paused == len(population.alive()) and are_abreast(self._stations, self._replayed):
+            weights, _ = population.relative_weights(slice(None))
+            if not (self._stations[0].rejoins and (weights == weights[0]).all()):
+                super().resample()
+            return
+        # A group that got none of the dead back would dwindle.
+        dead, sizes = self._dead(), np.cumsum([len(group) for group in self._groups])
+        for group, share in zip(self._groups, np.split(dead, len(dead) * sizes[:-1] // paused)):
+            self._resample_group(group, share)
+
+    def _dead(self) -> Ints:
+        return np.flatnonzero(self._population.log_weights == -math.inf)
+
+    def _resample_group(self, group: Ints, dead: Ints) -> Ints:
+        """Gives the slots of both."""
+        group = np.union1d(group, dead)
+        if (sources := self._executor.resample_within(self._resample, group)) is not None:
+            everyone = np.arange(len(self._population))
+            everyone[group] = sources
+            self._latest.copy(everyone)
+        return group
+
+
+class _Scorer(Weigher):
+    __slots__ = ("scored",)
+
+    def factor(self, log_weight: Any) -> None:
+        super().factor(log_weight)
+        self.scored = True
+
+    def _propose(self, dist: Dist[Any], proposal: Any) -> Any:
+        scored, value = self.scored, super()._propose(dist, proposal)
+        self.scored = scored
+        return value
+
+
+class _Scoring(Interpreted):
+    """Notes whether an advance has scored, since an effect that lowering missed has no station."""
+
+    def __init__(
+        self, prepared: Prepared, plan: Plan, stream: Stream, backend: str, why: NeedsReplay | None
+    ) -> None:
+        super().__init__(prepared, plan, stream, backend, why)
+        self._handler = self._scorer = _Scorer(prepared.setting.shared, plan.pauses, stream)
+
+    def advance(self, slots: Ints | None = None) -> None:
+        self._scorer.scored = False
+        super().advance(slots)
+
+    @property
+    def scored(self) -> bool:
+        return self._scorer.scored
 
 
 class _Observer(Weigher):
@@ -152,17 +253,19 @@ class _Observing(Interpreted):
         self, prepared: Prepared, plan: Plan, stream: Stream, backend: str, why: NeedsReplay | None
     ) -> None:
         super().__init__(prepared, plan, stream, backend, why)
-        if plan.pauses is Pauses.AT_OBSERVATIONS:
-            self._handler = _Observer(prepared.setting.shared, plan.pauses, stream)
-            if backend == "python":
-                self._handler.aligned, self._resume = True, self._to_observed_station
+        self._handler = _Observer(prepared.setting.shared, plan.pauses, stream)
+        if backend == "python":
+            self._handler.aligned, self._resume = True, self._to_observed_station
 
     def _to_observed_station(self, run: Execution, handler: Any) -> None:
         assert isinstance(run, Machine)
-        seen, handler.observed = run.seen, False
-        while not (run.done or handler.observed or run.seen > seen):
+        handler.observed = False
+        while not (run.done or handler.observed):
             run.run(handler)
             if handler.stopped:  # it has lost its weight
+                return
+            exit = None if run.done else run.segments.lowered.blocks[run.label - 1].exit
+            if isinstance(exit, Meet) and exit.by_observe:
                 return
         # An effect that the lowering could not see has no station, and may be the run's last.
         self._owes_step |= run.done and handler.observed

@@ -9,7 +9,6 @@ import pytest
 from pytest import approx
 
 from ppl import (
-    InferenceWarning,
     ModelError,
     condition,
     factor,
@@ -18,8 +17,9 @@ from ppl import (
     observe,
     record,
     sample,
+    score,
 )
-from ppl.dist import Bernoulli, MvNormal, Normal, Uniform
+from ppl.dist import Bernoulli, MvNormal, Normal, Poisson, Uniform
 from ppl.errors import NotNative
 from ppl.examples import nile
 
@@ -211,17 +211,83 @@ def test_observations_made_by_a_plain_function_count(backend):
     assert len(list(infer.filtering(indirect([1.0, 2.0]), 1_000, backend=backend))) == 3
 
 
-@pytest.mark.parametrize("backend", ["native", "python", "replay"])
-def test_runs_that_are_resampled_out_of_step_are_reported(backend):
+@model
+def burst():
+    """Its scores have a mean of 1, so its length stays Poisson."""
+    for _ in range((yield from sample(Poisson(2), "length"))):
+        yield from score(2 if (yield from sample(Bernoulli(0.5))) else 0)
+
+
+@model
+def bursts(rounds):
+    for _ in range(rounds):
+        yield from burst()
+        yield from score(1 / 20)
+
+
+@model
+def recursive_bursts(rounds):
+    if rounds:
+        yield from burst()
+        yield from score(1 / 20)
+        yield from recursive_bursts(rounds - 1)
+
+
+@model
+def burst_first(rounds):
+    yield from burst()
+    for _ in range(rounds):
+        yield from score(1 / 10 if (yield from sample(Bernoulli(0.5))) else 0)
+
+
+@pytest.mark.parametrize(
+    ("of", "backend", "rounds", "particles"),
+    [
+        (bursts, "native", 60, 10_000),
+        (bursts, "python", 15, 500),
+        (bursts, "replay", 5, 300),
+        (recursive_bursts, "python", 15, 500),
+        (burst_first, "native", 30, 10_000),
+    ],
+)
+def test_runs_that_make_more_scores_catch_up(of, backend, rounds, particles):
+    steps = list(infer.filtering(of(rounds), particles, seed=1, backend=backend))
+    assert len(steps) == rounds
+    error = 4.5 * math.sqrt(5 * rounds / particles)
+    assert steps[-1].log_evidence == approx(-rounds * math.log(20), abs=error)
+    assert steps[-1].mean("length") == approx(2, abs=error)
+
+
+@everywhere
+def test_runs_that_end_early_keep_their_weight(backend):
     @model
     def uneven():
-        for _ in range(1 + (yield from sample(Bernoulli(0.5))) * 3):
+        for _ in range(1 + (yield from sample(Bernoulli(0.5), "long")) * 3):
             yield from factor(1.0 if (yield from sample(Bernoulli(0.5))) else 0.0)
 
-    with pytest.warns(InferenceWarning, match="different numbers") as caught:
-        list(infer.filtering(uneven(), 50, ess_threshold=1, seed=1, backend=backend))
-    assert [warning.filename for warning in caught] == [__file__]
-    list(infer.filtering(uneven(), 50, ess_threshold=0, seed=1, backend=backend))
+    steps = list(infer.filtering(uneven(), 400, ess_threshold=1, seed=1, backend=backend))
+    exact = infer.exact(uneven())
+    assert len(steps) == 4
+    assert steps[-1].log_evidence == approx(exact.log_evidence, abs=0.25)
+    assert steps[-1].mean("long") == approx(exact.mean("long"), abs=0.06)
+
+
+@pytest.mark.parametrize("backend", ["python", "replay"])
+def test_scores_in_branches_and_plain_functions_are_steps(backend):
+    def halved():
+        return score(0.5)
+
+    @model
+    def indirect():
+        for _ in range(3):
+            if (yield from sample(Bernoulli(0.5))):
+                yield from halved()
+            else:
+                yield from halved()
+        yield from halved()
+
+    steps = infer.filtering(indirect(), 20, seed=1, backend=backend)
+    assert [math.exp(step.log_evidence) for step in steps] == approx([1 / 2, 1 / 4, 1 / 8, 1 / 16])
 
 
 def test_python_takes_over_from_native_code_without_repeating_a_step():
