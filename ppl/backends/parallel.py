@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from ppl.numerics.streams import Seed
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+_Reply: TypeAlias = tuple[Any, list[Any] | None]
+"""A result and its warnings; None from a thread, which has raised its own."""
 
 _under_way: dict[bytes, tuple[int, Any]] = {}
 
@@ -53,8 +56,33 @@ def run_tasks(
 
     `work` may be any closure over models. A task and its result must be picklable.
     """
-    results = map(work, tasks) if is_serial(jobs) else _by_workers(work, tasks, jobs)
-    return list(progress.over(results))
+    if is_serial(jobs):
+        return list(progress.over(map(work, tasks)))
+    replies = dict(progress.over(_by_workers(work, tasks, jobs)))
+    return _in_order(replies)
+
+
+def run_until_interrupted(
+    work: Callable[[S], T], tasks: Sequence[S], jobs: int | None, progress: Progress
+) -> list[T]:
+    """As `run_tasks` on workers, but Ctrl-C gives the results that have come, if any have."""
+    replies: dict[int, _Reply] = {}
+    try:
+        for index, reply in progress.over(_by_workers(work, tasks, jobs)):
+            replies[index] = reply
+    except KeyboardInterrupt:
+        if not replies:
+            raise
+    return _in_order(replies)
+
+
+def _in_order(replies: dict[int, _Reply]) -> list[Any]:
+    results = []
+    for _, (result, raised) in sorted(replies.items()):
+        for warning in raised or ():
+            warnings.warn_explicit(*warning)
+        results.append(result)
+    return results
 
 
 def is_serial(jobs: int | None) -> bool:
@@ -67,7 +95,10 @@ def is_serial(jobs: int | None) -> bool:
     return (jobs or configured or backend.default_n_jobs) == 1
 
 
-def _by_workers(work: Callable[[S], T], tasks: Sequence[S], jobs: int | None) -> Iterable[T]:
+def _by_workers(
+    work: Callable[[S], Any], tasks: Sequence[S], jobs: int | None
+) -> Iterable[tuple[int, _Reply]]:
+    """Each task's index and reply, as it finishes."""
     from joblib import Parallel, delayed
 
     from ppl.backends.shipping import packed
@@ -75,23 +106,23 @@ def _by_workers(work: Callable[[S], T], tasks: Sequence[S], jobs: int | None) ->
     parcel = packed(work)
     _under_way[token := os.urandom(16)] = os.getpid(), work
     try:
-        calls = (delayed(_on_worker)(token, parcel, task) for task in tasks)
-        for reply, raised in Parallel(jobs, return_as="generator", batch_size=1)(calls):
-            for warning in raised or ():
-                warnings.warn_explicit(*warning)
-            yield reply if raised is None else pickle.loads(reply)
+        calls = (delayed(_on_worker)(token, parcel, *task) for task in enumerate(tasks))
+        workers = Parallel(jobs, return_as="generator_unordered", batch_size=1)
+        for index, (result, raised) in workers(calls):
+            yield index, (result if raised is None else pickle.loads(result), raised)
     finally:
         del _under_way[token]
 
 
-def _on_worker(token: bytes, parcel: bytes, task: object) -> tuple[Any, list[Any] | None]:
-    """The pickled result and its warnings; or from a thread of the sender, the result and None."""
+def _on_worker(token: bytes, parcel: bytes, index: int, task: object) -> tuple[int, _Reply]:
+    """The result is pickled, unless this is a thread of the sender."""
     if (local := _under_way.get(token)) and local[0] == os.getpid():
-        return local[1](task), None
+        return index, (local[1](task), None)
     received = _received(parcel, threading.get_ident())
-    with warnings.catch_warnings(record=True) as raised:
+    with warnings.catch_warnings(record=True) as caught:
         result = received.work(task)
-    return received.reply(result), [(w.message, w.category, w.filename, w.lineno) for w in raised]
+    raised = [(w.message, w.category, w.filename, w.lineno) for w in caught]
+    return index, (received.reply(result), raised)
 
 
 @functools.lru_cache(maxsize=4)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from ppl.backends.attempts import Backend
-from ppl.backends.parallel import check_count, check_jobs, is_serial, run_tasks
+from ppl.backends.parallel import check_count, check_jobs, is_serial, run_until_interrupted
 from ppl.backends.pooling import detached
 from ppl.backends.progress import SILENT, Progress
 from ppl.errors import ModelError, NotNative
@@ -77,13 +77,18 @@ class _Fit:
         done = self._on_workers(draws, self.backend)
         # In one process, a back end that fails on one chain hands over them all.
         while len(used := {chain.backend for chain in done}) > 1:
-            done = self._on_workers(draws, next(name for name in _SLOWEST_FIRST if name in used))
+            slowest = next(name for name in _SLOWEST_FIRST if name in used)
+            if len(done) < len(self.starts):  # interrupted
+                return [chain for chain in done if chain.backend == slowest]
+            done = self._on_workers(draws, slowest)
         return done
 
     def _on_workers(self, draws: int, backend: Backend) -> list[Draws]:
         chain = functools.partial(_one_chain, self.work, draws, backend)
         with Progress(self.progress, "chains", len(self.starts)) as bar:
-            return run_tasks(chain, self.starts, self.jobs, bar)
+            done = run_until_interrupted(chain, self.starts, self.jobs, bar)
+        # Ctrl-C in a terminal reaches the workers too, and cuts their chains short.
+        return [chain for chain in done if chain.size == draws] or done[:1]
 
     def _extended(self, done: list[Draws], had: int, more: int) -> ChainPosterior[Any]:
         check_count(more, "draws")

@@ -2,14 +2,18 @@ import math
 import os
 import pickle
 import signal
+import time
 
 import pytest
 from pytest import approx
 from scipy.stats import norm
 
 from ppl import InferenceWarning, ModelError, infer, model, observe, sample
+from ppl.backends.progress import Progress
 from ppl.dist import Normal
+from ppl.infer import chain_jobs
 from ppl.kernels import random_walk
+from ppl.numerics.streams import Stream
 
 pytestmark = pytest.mark.filterwarnings("ignore:the chains have not converged")
 YS = [0.3, -0.4, 1.2, 0.8, 0.1, 0.6]
@@ -64,6 +68,31 @@ def test_interrupted_chains_can_go_on():
         partial = fit(20, kernel=Interrupting())
     assert partial.draws == 15
     assert_same(partial.extended(10), fit(25, kernel=random_walk()))
+
+
+def test_ctrl_c_keeps_the_chains_that_workers_have_finished(monkeypatch):
+    first = int(Stream.from_seed(1).child_starts(2)[0])
+    one_chain, over = chain_jobs._one_chain, Progress.over
+
+    def stalling(work, draws, backend, start):
+        time.sleep(60 if start == first else 0)  # until the pool is stopped
+        return one_chain(work, draws, backend, start)
+
+    def interrupted_after_one(self, items):
+        for item in over(self, items):
+            yield item
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+
+    handler = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        with monkeypatch.context() as patch, pytest.warns(InferenceWarning, match="1 x 20 draws"):
+            patch.setattr(chain_jobs, "_one_chain", stalling)
+            patch.setattr(Progress, "over", interrupted_after_one)
+            partial = fit(20, jobs=2)
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    assert partial["mu"].tolist() == fit(20)["mu"][20:].tolist()
+    assert_same(partial.extended(5), fit(25))
 
 
 def test_chains_cannot_go_on_with_other_data_or_from_a_pickle():
