@@ -55,8 +55,6 @@ def kalman_likelihood(drift, noise):
     return log_likelihood, mean
 
 
-# Particle Gibbs mixes slowly here. Its tolerance follows its effective size, which has a floor.
-@pytest.mark.filterwarnings("ignore:the chains have not converged for drift")
 @pytest.mark.parametrize("method", METHODS)
 def test_the_nile_with_both_variances_unknown(method):
     known = kalman_likelihood(math.sqrt(nile.LEVEL_VARIANCE), math.sqrt(nile.FLOW_VARIANCE))
@@ -68,7 +66,7 @@ def test_the_nile_with_both_variances_unknown(method):
     mass = np.exp(log_likelihood + 640 - (first**2 + second**2) / 2) * spacing**2 / (2 * np.pi)
 
     options = {
-        "particle_gibbs": {"draws": 900, "warmup": 160, "chains": 1},
+        "particle_gibbs": {},
         "pmmh": {"draws": 3_000, "warmup": 500, "chains": 1},
         "smc2": {"particles": 300},
     }[method]
@@ -76,7 +74,7 @@ def test_the_nile_with_both_variances_unknown(method):
         unknown_level(nile.flows()), ["drift", "noise"], seed=1, **options
     )
     assert post.backend == "native"
-    assert post.ess > 30
+    assert post.ess > {"particle_gibbs": 200, "pmmh": 100, "smc2": 100}[method]
     assert post["level"].shape == (len(post.weights), 100)
     for name, values in ("drift", drift), ("noise", noise), (None, last):
         assert_mean(post, name, np.average(values, weights=mass))
