@@ -170,7 +170,7 @@ class Replay:
             return
         self._log_reply()
         if self._live is None:
-            self._live, self.sent = self._rerun()
+            self._live, self.sent = self._rerun(handler.aligned)
         live = self._live
         while (request := live.resume(self.sent)) is not None:
             self._request, self.line, self.digest = request, live.line, _fingerprint(request)
@@ -193,8 +193,8 @@ class Replay:
     def _wait(self) -> None:
         self.station, self._owes_wait = Station(self.address.caller, self.address.step), False
 
-    def _rerun(self) -> "tuple[_Generators, Any]":
-        live, sent = _Generators(self._start(), self._setting), None
+    def _rerun(self, aligned: bool) -> "tuple[_Generators, Any]":
+        live, sent = _Generators(self._start(), self._setting, aligned), None
         replies, reply = [], self._replies
         while reply:
             replies.append(reply)
@@ -210,7 +210,7 @@ class Replay:
 class _Generators:
     """The generators of a model and of the sub-models that it is waiting for."""
 
-    def __init__(self, m: Model[Any, Any], setting: Setting) -> None:
+    def __init__(self, m: Model[Any, Any], setting: Setting, aligned: bool) -> None:
         self.stack: list[Generator[Any, Any, Any]] = []
         self.context = contextvars.copy_context()  # so that a `with` affects only its own run
         self.stack.append(generator_of(m))
@@ -220,7 +220,8 @@ class _Generators:
         self.setting = setting
         self.steps = self.seen = self.loops = 0
         # With no `observe`, the scores directly in outermost loops are taken to be the data's.
-        self.scored, self.scores_data = 0, observe not in setting.shared
+        # Only for stations: a kernel could reuse fewer choices if their sites held this count.
+        self.scored, self.scores_data = 0, aligned and observe not in setting.shared
         self.result: Any = None
         self.address = Address(None, ())
         self.line = m.line or Line("", 0)
