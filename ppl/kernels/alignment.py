@@ -7,16 +7,18 @@ lower its logarithm tends to be.
 """
 
 import math
-import statistics
 from typing import Any
+
+import numpy as np
 
 from ppl.kernels.forest import Forest, filter_round, find_group, new_forest, plant, weigh_all
 from ppl.kernels.parameters import Parameters
 from ppl.kernels.table import DONE, Table
 
 TRIAL_SIZE = 100
-_TRIALS = 7
-_MARGIN = 0.5  # in the log evidence
+_TRIALS = 8
+_MARGIN = 0.1  # in the log evidence
+_EXTINCTION = 1.0  # how far below the worst survivor a filter that died out is put
 
 
 def align(table: Table, root: int, parameters: Parameters, size: int = TRIAL_SIZE) -> None:
@@ -24,15 +26,16 @@ def align(table: Table, root: int, parameters: Parameters, size: int = TRIAL_SIZ
     engine = table.engine
     forest = new_forest(engine, size, parameters)
 
-    def typical(by_address: bool) -> float:
+    def log_evidences(by_address: bool) -> list[float]:
         table.by_address[0] = int(by_address)
-        return float(
-            statistics.median(engine.run(trial, table, forest, root)[0] for _ in range(_TRIALS))
-        )
+        return [engine.run(trial, table, forest, root)[0] for _ in range(_TRIALS)]
 
     table.by_address[0] = 0
     if engine.run(trial, table, forest, root)[1]:
-        table.by_address[0] = int(typical(True) > typical(False) + _MARGIN)
+        logs = np.array([log_evidences(False), log_evidences(True)])
+        floor = min(logs[logs > -math.inf], default=0.0) - _EXTINCTION
+        counted, addressed = np.maximum(logs, floor).mean(axis=1)
+        table.by_address[0] = int(addressed > counted + _MARGIN)
 
 
 def trial(table: Table, forest: Forest, root: int) -> tuple[Any, bool]:

@@ -61,10 +61,11 @@ def with_a_parameter(rounds):
 
 @pytest.mark.parametrize(("method", "particles"), [("pmmh", 100), ("particle_gibbs", 16)])
 def test_chains_with_parameters(method, particles):
-    draws = {"pmmh": 1_500, "particle_gibbs": 400}[method]
+    rounds, draws = {"pmmh": (12, 1_500), "particle_gibbs": (30, 300)}[method]
     post = getattr(infer, method)(
-        with_a_parameter(12), ["mean"], particles, draws=draws, warmup=100, chains=1, seed=1
+        with_a_parameter(rounds), ["mean"], particles, draws=draws, warmup=100, chains=1, seed=1
     )
+    assert method == "pmmh" or post.update_rate("length").min() > 0.5
     assert post.mean("mean") == pytest.approx(0.5, abs=4.5 * math.sqrt(0.5 / 100))
     assert_poisson(post, 100)
 
