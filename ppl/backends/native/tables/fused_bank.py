@@ -83,6 +83,9 @@ class FusedBank(Bank):
         """A draw from the prior seldom fits a long series."""
         return 1.0 if kind == "continuous" and self._fuses else super()._share_of_walks(kind)
 
+    def align(self) -> bool:
+        return 0 not in self._runs and super().align()  # a fused filter is in lockstep
+
     def advance(self, count: int, rounds: int = TO_THE_END) -> bool:
         for which in range(count):
             self._estimate(which)
