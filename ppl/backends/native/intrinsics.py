@@ -77,16 +77,23 @@ release: Any = intrinsic(_release)
 
 
 def inlined(emit: Callable[..., Scalar], lanes: int) -> Any:
-    """`emit(code, *scalars)` as a function of one tuple of numbers and memories."""
+    """`emit(code, *scalars)` as a function of one tuple of numbers and memories.
+
+    An int8 is a count of at most `lanes`, for which LLVM can drop the loops.
+    """
 
     def define(context: Any, arguments: Any) -> Any:
         kinds: list[Kind] = ["float" if isinstance(a, types.Float) else "int" for a in arguments]
         code, name = (
             Code(lanes),
-            f"{emit.__module__}.{emit.__name__}.{''.join(k[0] for k in kinds)}",
+            f"{emit.__module__}.{emit.__name__}.{'.'.join(map(str, arguments))}",
         )
         parameters = [Scalar(code, kind, False, f"%p{i}") for i, kind in enumerate(kinds)]
-        result = emit(code, *parameters)
+        given = (
+            code.intrinsic("umin", parameter, lanes) if kind == types.int8 else parameter
+            for parameter, kind in zip(parameters, arguments)
+        )
+        result = emit(code, *given)
         code.end(f"ret {result.typed}")
         header = (
             f"{code.type_of(result.kind, False)} @{name}({', '.join(p.typed for p in parameters)})"

@@ -15,9 +15,7 @@ ROW = 8
 
 
 def _floats(code: Code, array: Scalar, position: Scalar) -> Scalar:
-    """Volatile keeps it from becoming a masked load, which would wait long for a recent store."""
-    row = f"load volatile {code.type_of('float', True)}, {code.pointer(array, position)}, align 8"
-    return code.value("float", True, row)
+    return code.load(array, position, row=True).bits("float")
 
 
 def _smaller(first: Scalar, second: Scalar) -> Scalar:

@@ -167,8 +167,9 @@ class Steps(State):
                 value = _parts(call(choosing.placed, coordinates))[0]
         value = arithmetic.like(value) if isinstance(value, Scalar) else value
 
-        potential = e.code.variable("float", True)
+        potential, impossible = e.code.variable("float", True), e.code.variable("bool", True)
         potential.set(-0.0)
+        impossible.set(False)
         with e.narrowed(held | self._is(WEIGH) | (proposal != NONE)):
             terms = _parts(
                 Struct((distributions.log_density(e, dist, value), Const(-0.0)))
@@ -176,15 +177,19 @@ class Steps(State):
                 else call(choosing.densities, value, coordinates)
             )
             log_prior, log_jacobian = (e.number(term).to("float") for term in terms)
+            e.check(~(log_prior < math.inf), None)
+            impossible.set(log_prior.equals(-math.inf))
             log_drawn = log_prior
             if proposal != NONE:
                 log_drawn = e.number(call(choosing.log_proposed, proposal, value, coordinates))
-            ratio = log_prior - log_drawn if proposal != NONE else -0.0
-            impossible = log_prior.equals(-math.inf)
-            e.check(~(log_prior < math.inf), None)
-            potential.set((held | impossible).choose(log_prior, ratio))
-            log_drawn = held.choose(0.0, log_drawn + log_jacobian)
-            self._log_drawn.set(self._log_drawn.get() + log_drawn)
+                potential.set(log_prior - log_drawn)
+            e.code.either(
+                held,
+                lambda: potential.set(log_prior),
+                lambda: self._log_drawn.set(self._log_drawn.get() + (log_drawn + log_jacobian)),
+            )
+        with e.code.only_if((e.mask & impossible.get()).any(), rare=True):
+            potential.set(impossible.get().choose(-math.inf, potential.get()))
         return Struct((value, potential.get()))
 
     def _take_opaque(

@@ -73,7 +73,7 @@ class LatticeEngine:
         parts: tuple[Any, ...] = (
             *sweep.codes,
             run.table.chooser,
-            size,
+            np.int8(size) if size <= ROW else size,  # see `intrinsics.inlined`
             *(function.address for function in self._code),
             *(array.ctypes.data for array in (self._control, self._paths, self._levels)),
             *(8 * words for words in (level, header, stride)),
@@ -123,7 +123,7 @@ class LatticeEngine:
     def move(self, tally: Memory) -> None:
         run, lattice = self._run, self._lattice
         self._call(transfer.sweep_run, run, lattice, self._values, self._marked, self._held, tally)
-        run.facts[WORK] += run.facts[SIZE] * lattice.size
+        run.facts[WORK] += run.facts[SIZE] * int(lattice.size)
 
     def leave_table(self) -> None:
         first = _memory(self._paths[0])

@@ -18,22 +18,26 @@ from ppl.backends.native.compiler import assembly, elementary, scans
 from ppl.backends.native.tables import primitives, vectors
 from ppl.backends.native.tables.pointers import Pointer
 from ppl.errors import PACKAGE
-from ppl.kernels import chooser, indices, offspring, table
+from ppl.kernels import chooser, indices, offspring, sweep, table
 from ppl.kernels.table import RECORDING
 
 _word: Any = np.int64
 _type_of: Any = typeof
 _OPTIONS: Any = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED = {"ppl.backends.native.lattice.levels", offspring.__name__, indices.__name__}
-"""A step of a few particles is so short that calls would be a good part of it."""
 _known: set[object] = set()
 _specialised: dict[object, Any] = {}
+
+
+def _is_inlined(function: Callable[..., Any]) -> bool:
+    """A step of a few particles is so short that calls would be a good part of it."""
+    modules = "ppl.backends.native.lattice.levels", offspring.__name__, indices.__name__
+    return function.__module__ in modules or function in (sweep.move_index, sweep.resample)
 
 
 def _stands_for(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], None]:
     def register(compiled: Callable[..., Any]) -> None:
         _known.add(function)
-        options = _OPTIONS | {"forceinline": function.__module__ in _INLINED}
+        options = _OPTIONS | {"forceinline": _is_inlined(function)}
         overload(function, jit_options=options, strict=False)(lambda *args: compiled)
 
     return register
@@ -92,7 +96,7 @@ def _admit(function: Any) -> set[str]:
         files.add(function.__code__.co_filename)
         if function not in _known:
             _known.add(function)
-            register_jitable(**_OPTIONS, forceinline=function.__module__ in _INLINED)(function)
+            register_jitable(**_OPTIONS, forceinline=_is_inlined(function))(function)
         names = function.__code__.co_names
         named = [function.__globals__.get(name) for name in names]
         modules = [vars(module) for module in named if inspect.ismodule(module)]
