@@ -51,9 +51,17 @@ def _normal_scores(series: Floats) -> tuple[Floats, Floats]:
 
 def _variances(series: Floats) -> tuple[Floats, Floats]:
     """The variance within chains, and the estimate that adds the variance between them."""
-    draws = series.shape[2]
-    within = series.var(axis=2, ddof=1).mean(axis=1)
-    return within, within * (draws - 1) / draws + series.mean(axis=2).var(axis=1, ddof=1)
+    _, chains, draws = series.shape
+    means, squares = _moments(series)
+    within = squares.sum(axis=1) / (chains * (draws - 1))
+    return within, within * (draws - 1) / draws + _moments(means)[1] / (chains - 1)
+
+
+def _moments(numbers: Floats) -> tuple[Floats, Floats]:
+    """Along the last axis: the mean, and the sum of squares about it."""
+    means = numbers.sum(axis=-1) / numbers.shape[-1]
+    offsets = numbers - means[..., None]
+    return means, np.einsum("...i,...i", offsets, offsets)
 
 
 def r_hat(series: Floats) -> Floats:

@@ -59,7 +59,7 @@ _STAGGER = 72  # words, so that the columns of one row fall in different cache s
 _RECORDS, _RESULT, _VARIABLES = range(3)
 _PLACES = _RESULT  # of a row that is paused
 _FIXED_TYPES, _HELD = {int, float, bool}, (tuple, memoryview)
-_MOST_CALLS = 64
+_MOST_CALLS, _MEMORIES = 64, 12
 _SERVICE = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -78,6 +78,7 @@ class NativeEngine:
         self._heap = Heap(program, inputs, 0, control)
         self._error: BaseException | None = None
         self._addresses, self._ranks = Addresses(), Ranks()
+        self._unused: list[Memory] = []
         self._calls: dict[object, Any] = {}
         width = program.widths[1]
         self._room = min(_MOST_ROWS, physical_memory() // (16 * (rows.PUBLIC + width)))
@@ -134,10 +135,13 @@ class NativeEngine:
         return float(((mix(state) >> 12) + 0.5) * 2.0**-52)
 
     def ints(self) -> Memory:
-        return reserve(self._stride, "q")
+        if not self._unused:  # each mapping costs system calls, so several memories share one
+            block, size = reserve(_MEMORIES * self._stride, "q"), self._stride
+            self._unused = [block[start : start + size] for start in range(0, len(block), size)]
+        return self._unused.pop()
 
     def floats(self) -> Memory:
-        return reserve(self._stride, "d")
+        return self.ints().cast("B").cast("d")
 
     @property
     def extinction(self) -> Line | None:
