@@ -1,5 +1,6 @@
 """Run a pipeline: as a plan if it has one, and otherwise through its own `apply`."""
 
+import math
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,7 +18,7 @@ from ppl.backends.tables.moving import Moving
 from ppl.errors import NotNative
 from ppl.lang.prepared import Prepared
 from ppl.numerics.streams import Seed, Stream
-from ppl.numerics.weights import effective_size, log_total, scaled
+from ppl.numerics.weights import effective_size, scaled
 from ppl.stack import InferenceTransformation
 
 
@@ -93,13 +94,15 @@ def _finished(population: Population, plan: Plan, prepared: Prepared) -> Particl
     alive = population.alive()
     log_weights, huge = population.relative_weights(alive)
     just_resampled = population.last_ess and (log_weights == log_weights[:1]).all()
+    weights, scale = scaled(log_weights)
+    log_mean = scale + math.log(weights.sum()) if len(alive) else scale
     sites = population.sites(alive, repeating := Repeating(prepared.model))
     return Particles(
         values=lambda: population.values(alive),
         log_weights=log_weights,
         sites=sites,
-        log_evidence=huge + log_total(log_weights) if plan.weighted else None,
-        ess=(just_resampled and population.last_ess) or effective_size(scaled(log_weights)[0]),
+        log_evidence=huge + log_mean if plan.weighted else None,
+        ess=(just_resampled and population.last_ess) or effective_size(weights),
         backend=population.backend,
         extinction=population.extinction,
         resampled=plan.resamples,

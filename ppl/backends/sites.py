@@ -16,10 +16,14 @@ class Repeating:
     """The names that can repeat in a model's runs, worked out only if a site is read."""
 
     def __init__(self, m: Model[Any, Any]) -> None:
-        self._names = functools.cache(functools.partial(repeating_names, m.function))
+        self._function = m.function
+
+    @functools.cached_property
+    def _names(self) -> set[str]:
+        return repeating_names(self._function)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._names()
+        return name in self._names
 
 
 def sites_of(

@@ -109,6 +109,8 @@ class Stream(Rng):
 
     @classmethod
     def from_seed(cls, seed: Seed) -> "Stream":
+        if type(seed) is int:  # the same number, without building a Generator
+            return cls(int(np.random.PCG64(seed).random_raw()))
         return cls(int(np.random.default_rng(seed).integers(2**64, dtype=np.uint64)))
 
     def child(self, index: int) -> "Stream":

@@ -312,7 +312,7 @@ class Native(Population):
         return self._read(DONE, _SUMMARY, slots) if len(slots) else []
 
     def sites(self, slots: Ints, repeating: Container[str]) -> dict[str, Callable[[], Visits]]:
-        if not len(slots):
+        if not (len(slots) and self.program.records):
             return {}
         return sites_of(self._decoder, np.asarray(self._read(DONE, _RECORDS, slots)), repeating)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ppl.backends.native.compiler.jit import floats_in_a_vector
-from ppl.backends.native.compiler.program import Program, compile_model
+from ppl.backends.native.compiler.program import WIDE, Program, compile_model
 from ppl.backends.native.control import LANES
 from ppl.backends.plan import Pauses
 from ppl.errors import NotNative
@@ -12,10 +12,6 @@ from ppl.lang.model import Model
 from ppl.numerics.arrays import Ints
 
 _KEPT_PER_MODEL = 8
-_LONGEST_TEXT = {
-    64: 120_000,
-    32: 300_000,
-}  # by lanes; beyond it, compiling costs more than it saves
 _VECTORS = 8  # for each number; more would not fit in the registers
 _programs: defaultdict[object, list[Program]] = defaultdict(list)
 
@@ -28,20 +24,17 @@ class Bound(NamedTuple):
 
 def lanes_for(particles: int) -> int:
     """Code in lockstep is bound by latency, which more lanes hide, unless many would be idle."""
-    widths = (lanes for lanes in _LONGEST_TEXT if lanes <= _VECTORS * floats_in_a_vector())
+    widths = (lanes for lanes in WIDE if lanes <= _VECTORS * floats_in_a_vector())
     return next((lanes for lanes in widths if -particles % lanes < 0.3 * particles), LANES)
 
 
 def bound_program(m: Model[Any, Any], pauses: Pauses, weighted: bool, lanes: int = LANES) -> Bound:
-    """Long code, or code out of lockstep, may get fewer lanes. Raises NotNative."""
+    """Raises NotNative."""
     known = _programs[id(getattr(m.function, "__code__", None)), pauses, weighted, lanes]
     for program in reversed(known):
         if encoded := program.inputs.encode(m):
             return Bound(program, *encoded)
     program = compile_model(m, pauses, weighted, lanes)
-    if lanes > LANES and not (program.lockstep and len(program.text) < _LONGEST_TEXT[lanes]):
-        is_short = program.lockstep and len(program.text) < _LONGEST_TEXT[2 * LANES]
-        program = bound_program(m, pauses, weighted, 2 * LANES if is_short else LANES).program
     known[:] = [*known[1 - _KEPT_PER_MODEL :], program]
     if not (encoded := program.inputs.encode(m)):
         raise NotNative(

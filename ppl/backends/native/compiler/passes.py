@@ -27,7 +27,7 @@ def _finished(code: Code) -> Function:
 def weigh() -> Function:
     """(log weights, count, weights, summary). The summary is the log of a scale, and under it, the
     sum of the weights and the sum of their squares."""
-    code = Code()
+    code = Code(8)
     logs, count, weights, summary = _parameters(code)
     scale = code.variable("float", False)
     top, total, squares = (code.variable("float", True) for _ in range(3))

@@ -22,6 +22,8 @@ from ppl.lang.model import Model
 
 _MOST_PASSES = 60
 _MOST_INSTRUCTIONS = 200_000
+WIDE = {64: 2_800, 32: 8_000}
+"""Numbers of lanes above the usual, each with the most instructions that repay compiling them."""
 _STATES: dict[Pauses, type[State]] = {
     Pauses.BEFORE_SAMPLES: Checkpoints,
     Pauses.BEFORE_SAMPLES_AND_AT_SCORES: Waits,
@@ -47,6 +49,10 @@ class Program:
     deaths: list[Line]
 
     @functools.cached_property
+    def records(self) -> bool:
+        return any(purpose == "record" for purpose, _ in self.layouts)
+
+    @functools.cached_property
     def rejoins(self) -> bool:
         return any(stop.rejoins for stop in self.stops.values())
 
@@ -64,6 +70,7 @@ class Program:
 def compile_model(
     m: Model[Any, Any], pauses: Pauses, weighted: bool, lanes: int = LANES
 ) -> Program:
+    """Long code, or code out of lockstep, may get fewer lanes."""
     facts, inputs, line = Facts(), Inputs(), m.line or user_line()
     for _ in range(_MOST_PASSES):
         e = Emitter(facts, inputs, pauses, weighted, line, lanes)
@@ -72,6 +79,11 @@ def compile_model(
         if len(e.code.lines) > _MOST_INSTRUCTIONS:
             raise NotNative(
                 "the model is too long to compile. Write repeated parts as loops.", line
+            )
+        if lanes in WIDE and not (state.lockstep and len(e.code.lines) < WIDE[lanes]):
+            fitting = (fewer for fewer, most in WIDE.items() if len(e.code.lines) < most)
+            return compile_model(
+                m, pauses, weighted, next(fitting, LANES) if state.lockstep else LANES
             )
         if e.settled:
             break
