@@ -17,6 +17,7 @@ import attrs
 from ppl.lang.bytecode import KEEPERS, nested_code
 from ppl.lang.bytecode import LOWERED as MACHINE
 from ppl.lang.lowering import blocks as b
+from ppl.lang.lowering import syntax
 from ppl.lang.lowering.graph import LOOPS, SEEN
 from ppl.lang.lowering.lower import Lowered, lower
 from ppl.lang.lowering.source import dotted_name, future_flags, original_code, trust_nested
@@ -61,27 +62,8 @@ def segments_of(function: FunctionType) -> Segments:
 
 
 def template(text: str, **parts: Any) -> list[ast.stmt]:
-    """Parse statements, with capitalised names standing for the given syntax or constants."""
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> Any:
-            if node.id in _HOLES:
-                return ast.Name(_HOLES[node.id], node.ctx)
-            part = parts.get(node.id, node)
-            if isinstance(part, str):
-                return ast.Name(part, node.ctx)
-            return part if isinstance(part, ast.AST | list) else ast.Constant(part)
-
-        def visit_Expr(self, node: ast.Expr) -> Any:
-            value = self.visit(node.value)
-            return value if isinstance(value, list) else ast.Expr(value)
-
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        for position in node._attributes:
-            delattr(node, position)
-    body: list[ast.stmt] = Fill().visit(tree).body
-    return body
+    """As `syntax.template`, with the names of a segment's own variables filled in too."""
+    return syntax.template(text, **parts | _HOLES)
 
 
 def tuple_of(items: Sequence[ast.expr]) -> ast.Tuple:

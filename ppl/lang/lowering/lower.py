@@ -16,6 +16,7 @@ from ppl.lang.lowering.graph import LOOPS, SEEN, GraphBuilder
 from ppl.lang.lowering.hoist import Hoister, Unhoistable
 from ppl.lang.lowering.liveness import bound_variables, live_variables
 from ppl.lang.lowering.scopes import captured, written
+from ppl.lang.lowering.series import as_histories
 from ppl.lang.lowering.source import (
     UNKNOWN,
     Definition,
@@ -107,7 +108,13 @@ def lower(
             return node.id not in rebound
         return callable(callee(node)) and dotted_name(node)[0] not in code.co_freevars  # type: ignore[index]
 
+    def means(name: str, value: object) -> bool:
+        if holds := name not in variables and look_up(function, (name,)) is value:
+            assumed[name,] = value
+        return holds
+
     simplified = _Simplify(names[0] if names else "").visit(ast.Module(body, [])).body
+    simplified = as_histories(simplified, fresh, means, shared.union(names, *outer.values()))
     try:
         hoisted = Hoister(fresh, is_fixed).body(simplified)
         stations = Stations(

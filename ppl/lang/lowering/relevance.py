@@ -33,7 +33,7 @@ def look_back(lowered: Lowered, result: int) -> dict[str, int]:
             flows.statement(statement)
         flows.exit(block.exit)
     matter = flows.closure()
-    ends = {name: _deepest_look(flows, name) for name in histories(lowered) & matter}
+    ends = {name: _deepest_look(flows, name, matter) for name in histories(lowered) & matter}
     return dict.fromkeys(lowered.variables - matter, 0) | {n: k for n, k in ends.items() if k}
 
 
@@ -71,11 +71,11 @@ class _Flows:
 
     def _reads(self, node: ast.AST) -> set[str]:
         """The names that feed the value. Those that could have any other effect matter."""
-        if not self._is_pure(node):
+        if not self.is_pure(node):
             self._opaque(node)
         return read(node)
 
-    def _is_pure(self, node: ast.AST) -> bool:
+    def is_pure(self, node: ast.AST) -> bool:
         return not any(
             isinstance(part, ast.NamedExpr | ast.Lambda)
             or (isinstance(part, ast.Call) and not self._calls(part, _PURE))
@@ -118,11 +118,11 @@ class _Flows:
     def exit(self, exit: b.Exit) -> None:
         match exit:
             case b.Return(node) if self.result == UNREAD or (
-                self.result == IGNORED and self._is_pure(node)
+                self.result == IGNORED and self.is_pure(node)
             ):
                 self.outputs.add(node)
             case b.Perform("record", ast.Call(_, args, keywords) as node) if all(
-                map(self._is_pure, (*args, *keywords))
+                map(self.is_pure, (*args, *keywords))
             ):
                 self.outputs.add(node)
                 self.matter |= b.step_reads(exit)
@@ -137,14 +137,24 @@ class _Flows:
                         self.borrowed.add(part.target.id)
 
 
-def _deepest_look(flows: _Flows, name: str) -> int:
+def _only_sets_a_result(flows: _Flows, node: ast.AST, matter: set[str]) -> bool:
+    match node:
+        case ast.Assign([ast.Name(name) | ast.Subscript(ast.Name(name))]):
+            return name not in matter and flows.is_pure(node)
+    return False
+
+
+def _deepest_look(flows: _Flows, name: str, matter: set[str]) -> int:
     """k, if all that matters of the history is its length and its last k items, or else 0."""
     deepest, others = 1, 0
     for block in flows.lowered.blocks:
         for root in block_syntax(block):
-            if root in flows.outputs:
-                continue
-            for node in ast.walk(root):
+            pending = [] if root in flows.outputs else [root]
+            while pending:
+                node = pending.pop()
+                if _only_sets_a_result(flows, node, matter):
+                    continue
+                pending += ast.iter_child_nodes(node)
                 match node:
                     case ast.Name(found, ast.Load()) if found == name:
                         others += 1

@@ -80,3 +80,25 @@ def parameters(arguments: ast.arguments) -> list[str]:
 def is_hidden(name: str) -> bool:
     """The lowering's own variables start with a dot, so they cannot clash with a user's."""
     return name.startswith(".")
+
+
+def template(text: str, **parts: Any) -> list[ast.stmt]:
+    """Parse statements, with capitalised names standing for the given syntax or constants."""
+
+    class Fill(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> Any:
+            part = parts.get(node.id, node)
+            if isinstance(part, str):
+                return ast.Name(part, node.ctx)
+            return part if isinstance(part, ast.AST | list) else ast.Constant(part)
+
+        def visit_Expr(self, node: ast.Expr) -> Any:
+            value = self.visit(node.value)
+            return value if isinstance(value, list) else ast.Expr(value)
+
+    tree = ast.parse(text)
+    for node in ast.walk(tree):
+        for position in node._attributes:
+            delattr(node, position)
+    body: list[ast.stmt] = Fill().visit(tree).body
+    return body
