@@ -13,7 +13,7 @@ import numpy as np
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.pooling import joined
 from ppl.backends.progress import SILENT, Progress
-from ppl.errors import InferenceWarning, ModelError, user_line
+from ppl.errors import InferenceWarning, ModelError, NotNative, user_line
 from ppl.kernels import Kernel, State
 from ppl.kernels.run import keep
 from ppl.results import ChainPosterior, Site
@@ -64,16 +64,23 @@ def drawn_by(
     rows: list[Any] = []
     tallies: dict[str, tuple[int, int]] = {}
     intact = True
+    refusal: NotNative | None = None
 
     def resume(draws: int, progress: Progress) -> Draws:
-        nonlocal intact
+        nonlocal intact, refusal
+        if refusal:  # so that the caller starts again, as it did the first time
+            raise refusal
         if not intact:
             raise ModelError("this chain was stopped in mid-sweep, so it cannot go on. Fit again.")
         intact = False
         with _deferred_interrupt() as interrupts:
             while len(rows) < draws and not (interrupts and rows):
                 had = len(rows)
-                rows.extend(sweep(draws - had))
+                try:
+                    rows.extend(sweep(draws - had))
+                except NotNative as error:
+                    refusal = error
+                    raise
                 progress.update(len(rows) - had)
         intact = True
         for move, (accepted, tried) in take_tallies().items():

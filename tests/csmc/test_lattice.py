@@ -237,6 +237,23 @@ def test_an_extended_chain_is_the_longer_chain():
     assert np.array_equal(short["x"], long["x"][:100])
 
 
+@model
+def seldom_switching():
+    switched = False
+    for y in (1.0, 2.0, 2.0):
+        now = yield from sample(Bernoulli(0.0003), "now")
+        switched = switched or now
+        yield from observe(Normal(1.0 if switched else 0.0, 1), y)
+    return switched
+
+
+@pytest.mark.filterwarnings("ignore::ppl.InferenceWarning")
+def test_a_chain_can_be_extended_again_after_the_table_took_over():
+    short, long = (by_csmc(seldom_switching(), 2, draws, warmup=5) for draws in (20, 20_000))
+    for _ in range(2):
+        assert np.array_equal(short.extended(19_980)["now"], long["now"])
+
+
 def scanned(chooser, weights, count, skipped, points, out):
     total = indices.sum_except(weights, count, skipped)
     drawn = indices.draw_except(chooser, weights, count, skipped, total)
