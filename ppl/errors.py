@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -73,3 +74,7 @@ def blaming(line: Line) -> Iterator[None]:
 
 class InferenceWarning(UserWarning):
     """The run finished, but its answer or its cost needs the user's attention."""
+
+
+def warn(message: str) -> None:
+    warnings.warn_explicit(message, InferenceWarning, *user_line())

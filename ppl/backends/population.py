@@ -13,6 +13,7 @@ from ppl.errors import Line
 from ppl.lang.addresses import Station
 from ppl.numerics.arrays import Floats, Ints
 from ppl.numerics.resampling import Resampler
+from ppl.numerics.weights import relative
 
 HUGE = 2.0**24
 """Log weights beyond this are summed apart, or rounding would wipe out the others."""
@@ -42,12 +43,7 @@ class Population(ABC):
         return len(self.log_weights)
 
     def relative_weights(self, slots: Ints | slice) -> tuple[Floats, float]:
-        """These particles' log weights, less a huge term common to them; and that term."""
-        small, huge = self.log_weights[slots], self.huge_weights[slots]
-        if not np.count_nonzero(huge):
-            return small, 0.0
-        common = float(huge[small > -math.inf].max(initial=-math.inf))
-        return (small + (huge - common), common) if common > -math.inf else (small, 0.0)
+        return relative(self.log_weights[slots], self.huge_weights[slots])
 
     def alive(self) -> Ints:
         return np.flatnonzero(self.log_weights > -math.inf)

@@ -3,7 +3,6 @@
 import functools
 import signal
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ import numpy as np
 from ppl.backends.outcome import Column, Visits
 from ppl.backends.pooling import joined
 from ppl.backends.progress import SILENT, Progress
-from ppl.errors import InferenceWarning, ModelError, NotNative, user_line
+from ppl.errors import ModelError, NotNative, warn
 from ppl.kernels import Kernel, State
 from ppl.kernels.run import keep
 from ppl.results import ChainPosterior, Site
@@ -154,10 +153,6 @@ def posterior_of_chains(done: Sequence[Draws], chains: int, draws: int) -> Chain
             "answer may be wrong. See summary(), and use more draws and a longer warm-up."
         )
     return posterior
-
-
-def warn(message: str) -> None:
-    warnings.warn_explicit(message, InferenceWarning, *user_line())
 
 
 def _site(done: Sequence[Draws], name: str, size: int) -> Site:

@@ -8,9 +8,9 @@ from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Part
 from ppl.backends.pooling import joined_parts
 from ppl.backends.tables.jobs import TableMaker, with_tables
-from ppl.errors import ModelError
+from ppl.errors import ModelError, warn
 from ppl.infer.chain_jobs import Order, fit_chains
-from ppl.infer.chains import Draws, checked_init, drawn, drawn_by, run_chains, warn
+from ppl.infer.chains import Draws, checked_init, drawn, drawn_by, run_chains
 from ppl.kernels import Rule, State, conditional_smc, cycle, whole_run
 from ppl.kernels.conditional import TALLY, NamedWalk, WithEffort, checked_names
 from ppl.kernels.local import checked_count

@@ -1,7 +1,6 @@
 """Warn when a population has come down to a few weights, or to a few ancestors' parameters."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -16,7 +15,7 @@ from ppl.backends.forgetting import is_forgotten
 from ppl.backends.outcome import Column, Particles
 from ppl.backends.pipelines import run_plan
 from ppl.backends.plan import Pauses, Plan
-from ppl.errors import InferenceWarning, user_line
+from ppl.errors import warn
 from ppl.lang.lowering.calls import repeating_names
 from ppl.lang.prepared import Prepared
 from ppl.numerics.arrays import Ints
@@ -34,7 +33,7 @@ _repeating_names: WeakKeyDictionary[FunctionType, set[str]] = WeakKeyDictionary(
 
 def warn_if_degenerate(particles: Particles, prepared: Prepared) -> None:
     if problem := _problem(particles, prepared):
-        warnings.warn_explicit(problem, InferenceWarning, *user_line())
+        warn(problem)
 
 
 def _problem(particles: Particles, prepared: Prepared) -> str | None:

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from ppl.backends.attempts import Backend
 from ppl.backends.size import step_cost
 from ppl.backends.tables.jobs import TableMaker, with_tables
-from ppl.errors import ModelError
+from ppl.errors import ModelError, warn
 from ppl.infer.chain_jobs import Order, fit_chains
-from ppl.infer.chains import Draws, checked_init, drawn, run_chains, warn
+from ppl.infer.chains import Draws, checked_init, drawn, run_chains
 from ppl.kernels import Kernel, State, blocks, cycle, joint, pairs, random_walk, whole_run
 from ppl.kernels.local import checked_count
 from ppl.kernels.overflow import Overflows

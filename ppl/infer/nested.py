@@ -10,10 +10,10 @@ from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.tables.jobs import TableMaker
-from ppl.infer.chains import warn
+from ppl.errors import warn
 from ppl.infer.conditional import checked_params, require_met, tolerating_overflows
 from ppl.infer.populations import extinct, run_on_tables
-from ppl.kernels.bank import Bank, relative
+from ppl.kernels.bank import Bank
 from ppl.kernels.local import checked_count
 from ppl.kernels.start import NoStart
 from ppl.kernels.table import Table
@@ -23,7 +23,7 @@ from ppl.lang.model import Model
 from ppl.numerics.arrays import Floats
 from ppl.numerics.resampling import systematic
 from ppl.numerics.streams import Seed, Stream
-from ppl.numerics.weights import effective_size, log_total, scaled
+from ppl.numerics.weights import effective_size, log_total, relative, scaled
 from ppl.results import Posterior
 
 A = TypeVar("A")

@@ -8,11 +8,9 @@ import numpy as np
 
 from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
-from ppl.backends.parallel import check_jobs, run_tasks, split_seed
-from ppl.backends.pooling import detached, pooled
-from ppl.backends.progress import SILENT, Progress
+from ppl.backends.progress import Progress
 from ppl.backends.tables.jobs import TableMaker, with_tables
-from ppl.infer.pipelines import posterior_of
+from ppl.infer.pipelines import posterior_of, replicated
 from ppl.kernels.local import checked_count
 from ppl.kernels.table import Engine
 from ppl.lang.model import Model
@@ -38,27 +36,22 @@ def run_on_tables(
     progress: bool | None,
     max_steps: int,
 ) -> Posterior[A]:
-    check_jobs(jobs, checked_count("replicates", replicates), "replicates")
+    checked_count("replicates", replicates)
 
-    def once(bar: Progress, seed: Seed) -> Particles:
+    def once(prepared: Prepared, seed: Seed, progress: bool | None) -> Particles:
         start = Stream.from_seed(seed).start
-        return with_tables(
-            lambda new_table: algorithm(new_table, Stream(start), bar),
-            Prepared(m, max_steps),
-            backend,
-            runs,
-            wide=True,
-            names=watched,
-        )
-
-    if replicates == 1:
         with Progress(progress, "steps") as bar:
-            particles = once(bar, seed)
-    else:
-        with Progress(progress, "replicates", replicates) as bar:
-            seeds = split_seed(seed, replicates)
-            particles = pooled(run_tasks(lambda s: detached(once(SILENT, s)), seeds, jobs, bar))
-    posterior = posterior_of(particles)
+            return with_tables(
+                lambda new_table: algorithm(new_table, Stream(start), bar),
+                prepared,
+                backend,
+                runs,
+                wide=True,
+                names=watched,
+            )
+
+    prepared = Prepared(m, max_steps)
+    posterior = posterior_of(replicated(once, m, prepared, replicates, jobs, seed, progress))
     posterior.model = m
     return posterior
 

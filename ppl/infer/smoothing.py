@@ -9,7 +9,7 @@ from ppl.backends.attempts import Backend
 from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.tables.jobs import TableMaker
-from ppl.infer.chains import warn
+from ppl.errors import warn
 from ppl.infer.populations import extinct, run_on_tables
 from ppl.infer.sequential import smc
 from ppl.kernels.alignment import TRIAL_SIZE, align

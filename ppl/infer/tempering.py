@@ -1,13 +1,9 @@
 """Tempered sequential Monte Carlo."""
 
 import functools
-import math
 import statistics
-import warnings
 from numbers import Real
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from ppl.backends.attempts import Backend
 from ppl.backends.limits import check_memory
@@ -15,8 +11,9 @@ from ppl.backends.outcome import Particles
 from ppl.backends.progress import Progress
 from ppl.backends.size import step_cost
 from ppl.backends.tables.jobs import TableMaker, with_tables
-from ppl.errors import InferenceWarning, user_line
+from ppl.errors import warn
 from ppl.infer.pipelines import posterior_of, replicated
+from ppl.infer.populations import extinct
 from ppl.kernels.overflow import Overflows
 from ppl.kernels.tempering import CHAIN_LENGTH, Tempering, typical_run
 from ppl.lang.execution import MAX_STEPS
@@ -109,7 +106,7 @@ def _temper(
         check_memory(count * (choices + 1) * _BYTES_PER_CHOICE, f"{count:,} particles")
         state = Tempering(table, count, ess_threshold, int(allowance.search / cost))
         if not state.found:
-            return Particles(list, np.zeros(0), {}, -math.inf, 0, engine.backend, engine.extinction)
+            return extinct(engine)
         with Progress(progress, "stages") as bar:
             state.reweigh()
             while state.power < 1:
@@ -117,7 +114,7 @@ def _temper(
                 state.renew(allowance.stage / (usual * cost), allowance.coordinates)
                 state.reweigh()
         if problem := _problem(state, overflows):
-            warnings.warn_explicit(problem, InferenceWarning, *user_line())
+            warn(problem)
         values, sites = engine.results(state.finished_rows().tolist())
         return Particles(
             values=values,

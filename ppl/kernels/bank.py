@@ -1,7 +1,6 @@
 """Many particle filters over one table, driven from Python, with a proposal that can be tuned."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -163,9 +162,3 @@ def _counted(tolerates: Callable[[Exception], bool], count: Memory, error: Excep
 
 def _read(memory: Memory, count: int) -> Floats:
     return np.array([memory[index] for index in range(count)], float)
-
-
-def relative(log_means: Floats, log_huges: Floats) -> tuple[Floats, float]:
-    """The log likelihoods less a huge term common to them, and that term."""
-    common = float(log_huges[log_means > -math.inf].max(initial=-math.inf))
-    return (log_means + (log_huges - common), common) if common > -math.inf else (log_means, 0.0)

@@ -1,13 +1,12 @@
 """Conditional SMC as a kernel, and the moves of the sites that it leaves fixed."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import attrs
 
-from ppl.errors import InferenceWarning, ModelError, NotNative, user_line
+from ppl.errors import ModelError, NotNative, warn
 from ppl.kernels import moves
 from ppl.kernels.alignment import align, has_parted
 from ppl.kernels.indices import RULES, Rule
@@ -125,7 +124,7 @@ def _warn_of_cost() -> None:
         "with the square of the run's length. explain(model) names the cause. If it is a "
         'parameter, use infer.particle_gibbs; rule="fm-at" needs no backward weights.'
     )
-    warnings.warn_explicit(message, InferenceWarning, *user_line())
+    warn(message)
 
 
 def _looked_up(keyword: str, name: Any, known: Mapping[str, Any], other: str) -> Any:

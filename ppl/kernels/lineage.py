@@ -14,9 +14,9 @@ from ppl.kernels.table import (
     Memory,
     Table,
     begin,
-    free_row,
     is_alive,
     new_row,
+    release_row,
     step,
 )
 
@@ -50,12 +50,7 @@ def follows_a_choice(table: Table, runs: Lineage, row: int) -> bool:
 
 
 def release(table: Table, runs: Lineage, row: int) -> None:
-    while row:
-        runs.references[row] -= 1
-        if runs.references[row]:
-            return
-        free_row(table, row)
-        row = runs.parent[row]
+    release_row(table, runs.references, runs.parent, row)
 
 
 def _add_up(table: Table, runs: Lineage, before: int, row: int) -> None:

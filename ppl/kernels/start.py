@@ -12,7 +12,18 @@ from ppl.kernels.chooser import below
 from ppl.kernels.dictation import FREE, dictated
 from ppl.kernels.overflow import Overflows
 from ppl.kernels.run import WORK, Run, empty_run, load
-from ppl.kernels.table import DONE, FRESH, Memory, Table, begin, free_row, is_alive, new_row, step
+from ppl.kernels.table import (
+    DONE,
+    FRESH,
+    Memory,
+    Table,
+    begin,
+    free_row,
+    is_alive,
+    new_row,
+    release_row,
+    step,
+)
 
 _POPULATIONS = (*[1] * 20, 30, 300, 3_000, 30_000, 300_000)
 _MOST_OVERFLOWS, _MOST_IMPOSSIBLE = 200, 2_000
@@ -86,25 +97,16 @@ def search(run: Run, ancestry: Ancestry, count: int) -> int:
             if table.site[row] == DONE:
                 last = row
         for index in range(living):
-            _release(table, ancestry, particles[index])
+            release_row(table, ancestry.holders, ancestry.parent, particles[index])
         for index in range(born):
             particles[index] = children[index]
         living = born
     for index in range(living):
         if particles[index] != last:
-            _release(table, ancestry, particles[index])
+            release_row(table, ancestry.holders, ancestry.parent, particles[index])
     if last:
         _load_line(run, ancestry, last)
     return last
-
-
-def _release(table: Table, ancestry: Ancestry, row: int) -> None:
-    while row:
-        ancestry.holders[row] -= 1
-        if ancestry.holders[row]:
-            break
-        free_row(table, row)
-        row = ancestry.parent[row]
 
 
 def _load_line(run: Run, ancestry: Ancestry, last: int) -> None:

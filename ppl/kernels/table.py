@@ -53,7 +53,7 @@ class Engine(Protocol):
 
     backend: str
     tolerates: Callable[[Exception], bool] | None
-    """Whether an error in the model only ends that run, with weight zero. Not for `wide` tables."""
+    """Whether an error in the model only ends that run, with weight zero."""
 
     @property
     def site_count(self) -> int: ...
@@ -198,6 +198,16 @@ def free_row(table: Table, row: int) -> None:
     spare = table.spare
     spare[1] += 1
     spare[1 + spare[1]] = row
+
+
+def release_row(table: Table, references: Memory, parent: Memory, row: int) -> None:
+    """Drop a reference to a row of a tree, and free it and its ancestors if none is left."""
+    while row:
+        references[row] -= 1
+        if references[row]:
+            return
+        free_row(table, row)
+        row = parent[row]
 
 
 def check_room(table: Table, size: int) -> None:

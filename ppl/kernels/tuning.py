@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl.kernels.bank import Bank, relative
+from ppl.kernels.bank import Bank
 from ppl.kernels.chooser import pick
 from ppl.kernels.start import NoStart, started
 from ppl.kernels.table import Table
-from ppl.numerics.weights import scaled
+from ppl.numerics.weights import relative, scaled
 
 FIRST_SIZE = 96
 _FEWEST, _MOST = 16, {"native": 8_192, "python": 512, "replay": 96}

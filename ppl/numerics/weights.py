@@ -105,6 +105,14 @@ def checked_log_weight(log_weight: SupportsFloat) -> float:
     return value
 
 
+def relative(small: Floats, huge: Floats) -> tuple[Floats, float]:
+    """Log weights that come in two parts, less a huge term common to them; and that term."""
+    if not np.count_nonzero(huge):
+        return small, 0.0
+    common = float(huge[small > -math.inf].max(initial=-math.inf))
+    return (small + (huge - common), common) if common > -math.inf else (small, 0.0)
+
+
 def scaled(log_weights: Floats) -> tuple[Floats, float]:
     """Linear weights whose largest is 1, and the log of the scale (-inf if all are zero)."""
     top = float(log_weights.max(initial=-math.inf))
